@@ -1,0 +1,1 @@
+"""One service layer, its three doors (HTTP API, CLI, web page), and the process itself."""

@@ -1,0 +1,140 @@
+"""What the store holds, as values."""
+
+from typing import Literal
+
+from msgspec import Struct
+
+from contract.secret import Secret
+
+AuthType = Literal["none", "bearer", "oauth"]
+Transport = Literal["http", "sse", "stdio"]
+
+
+class Record(Struct, frozen=True, kw_only=True, omit_defaults=True):
+    """Stored as JSON by field name, so a rename needs a migration and a new field a default."""
+
+
+class Reference(Record, frozen=True, kw_only=True):
+    """Where a header's value is fetched from. `target` is a variable, a path or an argv."""
+
+    source: Literal["env", "file", "command"]
+    target: tuple[Secret, ...]
+    prefix: str = ""
+
+
+class Header(Record, frozen=True, kw_only=True):
+    """Has a value or a reference. `redact` overrides the rule for what counts as a credential."""
+
+    name: str
+    value: Secret | None = None
+    reference: Reference | None = None
+    redact: bool | None = None
+
+
+class Command(Record, frozen=True, kw_only=True):
+    """A local stdio server, sealed as one so that its values cannot be pointed elsewhere."""
+
+    argv: tuple[Secret, ...]
+    env: dict[str, Secret] = {}
+
+
+class TlsFiles(Record, frozen=True, kw_only=True):
+    ca_file: str | None = None
+    client_cert: str | None = None
+    client_key: str | None = None
+
+
+class ToolRules(Record, frozen=True, kw_only=True):
+    """Patterns with `*`. Deny wins; an `allow` of None allows everything else."""
+
+    allow: tuple[str, ...] | None = None
+    deny: tuple[str, ...] = ()
+
+
+class Server(Record, frozen=True, kw_only=True):
+    name: str
+    project: str | None = None
+    # Made anew when the URL or command changes. What belongs to one destination (OAuth tokens,
+    # upstream sessions) carries it, and is void once it differs.
+    binding: str
+    transport: Transport = "http"
+    url: Secret | None = None
+    command: Command | None = None
+    auth_type: AuthType = "none"
+    token: Secret | None = None
+    headers: tuple[Header, ...] = ()
+    tls: TlsFiles = TlsFiles()
+    enabled: bool = True
+    tools: ToolRules = ToolRules()
+    pinned: bool = False
+    calls_per_minute: int | None = None
+    created_at: str
+    updated_at: str
+
+    @property
+    def key(self) -> str:
+        return server_key(self.project, self.name)
+
+    @property
+    def has_policy(self) -> bool:
+        """Whether the gateway enforces something here that a direct connection would not."""
+        return self.tools != ToolRules() or self.pinned or self.calls_per_minute is not None
+
+
+class Client(Record, frozen=True, kw_only=True):
+    name: str
+    token_hash: str
+    project: str | None = None
+    project_only: bool = False  # does not see the personal servers
+    servers: tuple[str, ...] | None = None  # None is every server in its scope
+    tools: ToolRules = ToolRules()
+    calls_per_minute: int | None = None
+    expires_at: str | None = None
+    created_at: str
+
+
+class Session(Record, frozen=True, kw_only=True):
+    """An MCP session. `id` is the gateway's own; the harness never sees `upstream_id`."""
+
+    id: str
+    client: str
+    server: str  # its key
+    binding: str
+    upstream_id: Secret
+    initialize: Secret
+    reset: bool = False  # renewed, and the model has not been told yet
+    created_at: str
+
+
+class SeenTool(Record, frozen=True, kw_only=True):
+    """A tool's definition as JSON text: the one accepted, and a different one seen since."""
+
+    approved: str | None = None
+    changed: str | None = None
+
+
+class SeenTools(Record, frozen=True, kw_only=True):
+    server: str  # its key
+    tools: dict[str, SeenTool] = {}
+    # False until one listing has been seen to its last page; until then tools are not "new".
+    complete: bool = False
+
+
+class AuditEntry(Record, frozen=True, kw_only=True):
+    time: str
+    actor: str
+    action: str
+    project: str | None = None
+    server: str | None = None
+    client: str | None = None
+    header_names: tuple[str, ...] = ()
+    detail: str | None = None
+
+
+def server_key(project: str | None, name: str) -> str:
+    return f"{project or ''}/{name}"
+
+
+def split_server_key(key: str) -> tuple[str | None, str]:
+    project, _, name = key.partition("/")
+    return project or None, name

@@ -1,0 +1,1 @@
+"""The forwarding path, sessions, upstream kinds, the stdio bridge, request log and metrics."""
