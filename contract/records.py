@@ -4,6 +4,7 @@ from typing import Literal
 
 from msgspec import Struct
 
+from contract.rules import url_host
 from contract.secret import Secret
 
 AuthType = Literal["none", "bearer", "oauth"]
@@ -36,6 +37,7 @@ class Command(Record, frozen=True, kw_only=True):
 
     argv: tuple[Secret, ...]
     env: dict[str, Secret] = {}
+    inherited: dict[str, Secret] = {}  # PATH, proxy and CA variables as they were when defined
 
 
 class TlsFiles(Record, frozen=True, kw_only=True):
@@ -56,7 +58,7 @@ class Server(Record, frozen=True, kw_only=True):
     project: str | None = None
     # Made anew when the URL or command changes. What belongs to one destination (OAuth tokens,
     # upstream sessions) carries it, and is void once it differs.
-    binding: str
+    binding: str = ""
     transport: Transport = "http"
     url: Secret | None = None
     command: Command | None = None
@@ -68,12 +70,20 @@ class Server(Record, frozen=True, kw_only=True):
     tools: ToolRules = ToolRules()
     pinned: bool = False
     calls_per_minute: int | None = None
-    created_at: str
-    updated_at: str
+    created_at: str = ""
+    updated_at: str = ""
 
     @property
     def key(self) -> str:
         return server_key(self.project, self.name)
+
+    @property
+    def host(self) -> str | None:
+        return url_host(self.url) if self.url else None
+
+    @property
+    def header_names(self) -> tuple[str, ...]:
+        return tuple(header.name for header in self.headers)
 
     @property
     def has_policy(self) -> bool:
@@ -90,6 +100,14 @@ class Client(Record, frozen=True, kw_only=True):
     tools: ToolRules = ToolRules()
     calls_per_minute: int | None = None
     expires_at: str | None = None
+    created_at: str
+
+
+class AdminToken(Record, frozen=True, kw_only=True):
+    name: str
+    token_hash: str
+    project: str | None = None
+    read_only: bool = False
     created_at: str
 
 
@@ -116,8 +134,8 @@ class SeenTool(Record, frozen=True, kw_only=True):
 class SeenTools(Record, frozen=True, kw_only=True):
     server: str  # its key
     tools: dict[str, SeenTool] = {}
-    # False until one listing has been seen to its last page; until then tools are not "new".
-    complete: bool = False
+    # Until this time the first listing is still being paged, so a tool is not "new".
+    learning_until: str = ""
 
 
 class AuditEntry(Record, frozen=True, kw_only=True):

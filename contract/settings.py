@@ -33,6 +33,11 @@ class Address:
     def __str__(self) -> str:
         return f"[{self.host}]:{self.port}" if ":" in self.host else f"{self.host}:{self.port}"
 
+    def url(self, *, tls: bool) -> str:
+        """How a program on this machine reaches the listener."""
+        address = {"0.0.0.0": f"127.0.0.1:{self.port}", "::": f"[::1]:{self.port}"}
+        return f"{'https' if tls else 'http'}://{address.get(self.host, self)}"
+
 
 def is_loopback(host: str) -> bool:
     try:
@@ -75,6 +80,14 @@ class Settings(msgspec.Struct, frozen=True, kw_only=True):
     keep_warm: bool = True
     log_max_bytes: Annotated[int, Meta(ge=4096)] = 128 * 2**20
     debug: bool = False
+
+    @property
+    def log_file(self) -> Path:
+        return self.home / "logs" / "requests.jsonl"
+
+    def client_token_file(self, client: str) -> Path:
+        """Where the token of a client that hushgate made for itself is kept."""
+        return self.home / "clients" / f"{client}.token"
 
 
 def variable_name(field: str) -> str:

@@ -1,0 +1,207 @@
+"""The shapes that the admin API takes and gives. No reply has a field for a stored value."""
+
+import re
+from typing import Annotated, Generic, Literal, TypeVar
+
+from pydantic import BaseModel, ConfigDict, Field, PlainValidator, ValidationError, WithJsonSchema
+from pydantic.alias_generators import to_camel
+
+from contract.errors import InvalidError
+from contract.records import AuthType, ToolRules, Transport
+from contract.secret import Secret
+
+T = TypeVar("T")
+
+
+def _secret(value: object) -> Secret:
+    if isinstance(value, str):
+        return Secret(value)
+    if isinstance(value, Secret):
+        return value
+    raise ValueError("Input should be a string")
+
+
+SecretText = Annotated[
+    Secret, PlainValidator(_secret), WithJsonSchema({"type": "string", "writeOnly": True})
+]
+CallsPerMinute = Annotated[int, Field(ge=1, le=1_000_000)]
+
+
+class Model(BaseModel):
+    model_config = ConfigDict(
+        alias_generator=to_camel,
+        validate_by_name=True,
+        serialize_by_alias=True,
+        extra="forbid",
+        hide_input_in_errors=True,
+        use_attribute_docstrings=True,
+        defer_build=True,
+    )
+
+
+def invalid_input(error: ValidationError) -> InvalidError:
+    """The first of pydantic's complaints, without the input that it would quote."""
+    first = error.errors(include_input=False, include_url=False)[0]
+    field = ""
+    for part in first["loc"]:
+        if isinstance(part, int):
+            field += f"[{part}]"
+        else:  # an unknown key may be a secret in the wrong place
+            field += f".{part}" if re.fullmatch(r"[A-Za-z_-]{1,20}", part) else ".(unknown)"
+    reason = first["msg"].removeprefix("Value error, ")
+    if first["type"] == "extra_forbidden":
+        reason = "There is no such field; see /openapi.json"
+    return InvalidError(field.removeprefix(".") or "body", f"{reason}.")
+
+
+class Items(Model, Generic[T]):
+    items: list[T]
+
+
+class Page(Model, Generic[T]):
+    """Newest first."""
+
+    items: list[T]
+    next_cursor: str | None = None
+    """Pass as `cursor` for the next, older page."""
+
+
+class Problem(Model):
+    """An RFC 9457 problem document."""
+
+    type: str = "about:blank"
+    title: str
+    status: int
+    detail: str
+    code: str
+    field: str | None = None
+
+
+class ToolLists(Model):
+    """Patterns with `*`. Deny wins. Without `allow`, everything that is not denied is allowed."""
+
+    allow: list[str] | None = None
+    deny: list[str] = []
+
+    def rules(self) -> ToolRules:
+        allow = None if self.allow is None else tuple(self.allow)
+        return ToolRules(allow=allow, deny=tuple(self.deny))
+
+    @classmethod
+    def of(cls, rules: ToolRules) -> "ToolLists":
+        return cls(allow=None if rules.allow is None else list(rules.allow), deny=list(rules.deny))
+
+
+class HeaderInput(Model):
+    name: str
+    value: SecretText | None = None
+    """Leave out to keep the stored value."""
+    redact: bool | None = None
+    """Overrides whether an echo of the value is redacted; null goes back to the rule."""
+
+
+class ServerFields(Model):
+    auth_type: AuthType | None = None
+    """Becomes `bearer` when only a token is given."""
+    token: SecretText | None = None
+    headers: list[HeaderInput] | None = None
+    """The whole desired set."""
+    transport: Literal["http", "sse"] | None = None
+    enabled: bool | None = None
+    tools: ToolLists | None = None
+    """Replaces both lists; null removes them."""
+    pinned: bool | None = None
+    """Hide and refuse a new or changed tool until it is approved."""
+    calls_per_minute: CallsPerMinute | None = None
+    """Null removes the limit."""
+
+
+class ServerCreate(ServerFields):
+    name: str
+    url: SecretText
+
+
+class ServerPatch(ServerFields):
+    url: SecretText | None = None
+    """With a new URL, the token and every header value must be given again."""
+    updated_at: str | None = None
+    """When given, the edit is refused with 409 if the server has changed since."""
+
+
+class ServerView(Model):
+    name: str
+    project: str | None
+    url_host: str | None
+    auth_type: AuthType = "none"
+    header_names: list[str]
+    enabled: bool = False
+    created_at: str = ""
+    updated_at: str = ""
+    transport: Transport = "http"
+    redacted_headers: list[str] = []
+    """The headers whose values are redacted when the upstream echoes them."""
+    references: dict[str, str] = {}
+    """For each header that is fetched at run time, its source: env, file or command."""
+    env_names: list[str] = []
+    """The variables of a local server."""
+    tls_files: list[str] = []
+    """Which of caFile and clientCert are set."""
+    tools: ToolLists = Field(default_factory=ToolLists)
+    pinned: bool = False
+    calls_per_minute: int | None = None
+    hides_personal: bool = False
+    """A personal server has the same name; this one wins for the project's clients."""
+    problem: str | None = None
+    """Why the gateway skips this row."""
+
+
+class ClientPatch(Model):
+    servers: list[str] | None = None
+    """Limits the client to these servers; null allows all in its scope."""
+    expires_at: str | None = None
+    """An ISO 8601 time, or a duration from now such as `30d`; null never expires."""
+    tools: ToolLists | None = None
+    calls_per_minute: CallsPerMinute | None = None
+
+
+class ClientCreate(ClientPatch):
+    name: str
+    project: str | None = None
+    project_only: bool = False
+    """Hides the personal servers. Always set for a client that a project's admin makes."""
+
+
+class ClientView(Model):
+    name: str
+    project: str | None = None
+    project_only: bool = False
+    servers: list[str] | None = None
+    tools: ToolLists = Field(default_factory=ToolLists)
+    calls_per_minute: int | None = None
+    expires_at: str | None = None
+    created_at: str = ""
+    last_used_at: str | None = None
+    problem: str | None = None
+
+
+class NewClient(ClientView):
+    token: str
+    """Shown this once. Only its hash is stored."""
+
+
+class AuditView(Model):
+    time: str
+    actor: str
+    action: str
+    project: str | None
+    server: str | None
+    client: str | None
+    header_names: list[str]
+    detail: str | None
+
+
+class PageQuery(Model):
+    limit: int = Field(100, ge=1, le=1000)
+    cursor: str | None = None
+    project: str | None = None
+    server: str | None = None

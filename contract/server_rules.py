@@ -1,0 +1,90 @@
+"""The rules that a whole server must pass, when it is stored and again when it is loaded."""
+
+import re
+
+from msgspec.structs import replace
+
+from contract.errors import InvalidError
+from contract.records import Command, Header, Server, TlsFiles
+from contract.rules import (
+    check_header_name,
+    check_header_value,
+    check_name,
+    check_project,
+    check_url,
+)
+from contract.settings import Settings
+from contract.tool_rules import check_tool_rules
+
+VARIABLE_NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_.-]*")
+_NOT_PASSABLE = re.compile(r"[\x00\ud800-\udfff]")
+
+
+def check_server(server: Server, settings: Settings) -> Server:
+    """Return the server as it is stored, or raise `InvalidError`."""
+    server = replace(
+        server,
+        name=check_name(server.name),
+        project=check_project(server.project),
+        tools=check_tool_rules(server.tools),
+    )
+    if server.transport == "stdio":
+        _check_local(server)
+        return server
+    if server.url is None:
+        raise InvalidError("url", "A URL is needed.")
+    url = check_url(server.url)
+    token = server.token
+    if server.auth_type == "bearer":
+        if token is None:
+            raise InvalidError("token", "The auth type bearer needs a token.")
+        token = check_header_value(token, settings.max_header_value_bytes, "token")
+    elif token is not None:
+        raise InvalidError("token", "A token goes only with the auth type bearer.")
+    if server.tls.client_key and not server.tls.client_cert:
+        raise InvalidError("--client-key", "A client key needs --client-cert.")
+    return replace(server, url=url, token=token, headers=_check_headers(server, settings))
+
+
+def _check_headers(server: Server, settings: Settings) -> tuple[Header, ...]:
+    if len(server.headers) > settings.max_headers:
+        raise InvalidError(
+            "headers", f"A server has at most {settings.max_headers} (HUSHGATE_MAX_HEADERS)."
+        )
+    checked: dict[str, Header] = {}
+    for index, header in enumerate(server.headers):
+        field = f"headers[{index}]"
+        name = check_header_name(header.name, f"{field}.name").lower()
+        if name in checked:
+            raise InvalidError(f"{field}.name", f"{header.name} is given twice (case is ignored).")
+        if name == "authorization" and server.auth_type != "none":
+            raise InvalidError(
+                f"{field}.name",
+                f"The auth type {server.auth_type} sets Authorization itself. "
+                "Remove this header, or use the auth type none.",
+            )
+        if header.value is not None:
+            limit = settings.max_header_value_bytes
+            value = check_header_value(header.value, limit, f"{field}.value")
+            header = replace(header, value=value, reference=None)
+        elif header.reference is None:
+            raise InvalidError(f"{field}.value", f"{header.name} has no stored value to keep.")
+        checked[name] = header
+    return tuple(checked.values())
+
+
+def _check_local(server: Server) -> None:
+    command = server.command or Command(argv=())
+    if not command.argv or not command.argv[0].reveal():
+        raise InvalidError("command", "A local server needs a command.")
+    remote = server.url or server.headers or server.token or server.tls != TlsFiles()
+    if remote or server.auth_type != "none":
+        raise InvalidError("command", "A local server has variables, not a URL, token or header.")
+    if server.has_policy:
+        raise InvalidError(
+            "tools", "A local server's calls do not pass the gateway, so it cannot have a policy."
+        )
+    if not all(VARIABLE_NAME.fullmatch(name) for name in command.env):
+        raise InvalidError("env", "A variable name is letters, digits and _, with no digit first.")
+    if any(_NOT_PASSABLE.search(text.reveal()) for text in (*command.argv, *command.env.values())):
+        raise InvalidError("command", "An argument or variable holds a NUL or is not UTF-8.")

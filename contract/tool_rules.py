@@ -1,0 +1,60 @@
+"""Allow and deny lists for tool names. `*` matches any text; nothing else is special."""
+
+import re
+from collections.abc import Iterable
+
+from contract.errors import InvalidError
+from contract.records import ToolRules
+from contract.rules import DEFAULT_LIMITS
+
+MAX_NAME_LENGTH = DEFAULT_LIMITS["maxToolPatternLength"]
+
+
+def check_tool_rules(rules: ToolRules) -> ToolRules:
+    allow = None if rules.allow is None else _check_patterns(rules.allow, "tools.allow")
+    return ToolRules(allow=allow, deny=_check_patterns(rules.deny, "tools.deny"))
+
+
+def _check_patterns(patterns: tuple[str, ...], field: str) -> tuple[str, ...]:
+    if len(patterns) > DEFAULT_LIMITS["maxToolPatterns"]:
+        raise InvalidError(field, f"At most {DEFAULT_LIMITS['maxToolPatterns']} patterns.")
+    trimmed = [pattern.strip() for pattern in patterns]
+    for index, pattern in enumerate(trimmed):
+        if not (0 < len(pattern) <= MAX_NAME_LENGTH and pattern.isprintable()):
+            raise InvalidError(
+                f"{field}[{index}]", f"A pattern is 1 to {MAX_NAME_LENGTH} printable characters."
+            )
+    return tuple(dict.fromkeys(trimmed))
+
+
+def _compile(patterns: Iterable[str], flags: int = 0) -> re.Pattern[str]:
+    return re.compile("|".join(map(_expression, patterns)) or "(?!)", re.DOTALL | flags)
+
+
+def _expression(pattern: str) -> str:
+    first, *rest = map(re.escape, pattern.split("*"))
+    if not rest:
+        return first
+    # Atomic groups keep a pattern with many stars linear in the length of the name.
+    return first + "".join(f"(?>.*?{piece})" for piece in rest[:-1]) + f".*{rest[-1]}"
+
+
+class ToolMatcher:
+    """Some upstreams trim a name or ignore its case, so deny does too. Allow is exact."""
+
+    def __init__(self, rules: ToolRules) -> None:
+        self._allow = None if rules.allow is None else _compile(rules.allow)
+        self._deny = _compile(rules.deny, re.IGNORECASE)
+        self._verdicts: dict[str, bool] = {}
+
+    def allows(self, name: str) -> bool:
+        verdict = self._verdicts.get(name)
+        if verdict is None:
+            # A C string ends at a NUL, so "delete\0x" could run "delete".
+            if len(name) > MAX_NAME_LENGTH or not name.isprintable():
+                return False
+            allowed = self._allow is None or self._allow.fullmatch(name)
+            verdict = bool(allowed) and not self._deny.fullmatch(name.strip())
+            if len(self._verdicts) < 4096:
+                self._verdicts[name] = verdict
+        return verdict

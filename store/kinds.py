@@ -1,0 +1,31 @@
+"""The kinds of record. A feature that only one module reads may declare its kind there."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Generic, TypeVar
+
+from contract.records import AdminToken, Client, SeenTools, Server, Session
+
+T = TypeVar("T")
+
+
+@dataclass(frozen=True)
+class Kind(Generic[T]):
+    name: str
+    type: type[T]
+    # Running gateways hear of each change to a followed kind.
+    followed: bool = False
+    # The plaintext that is kept beside a record, to show when it cannot be opened.
+    label: Callable[[T], dict[str, object]] | None = None
+
+
+SERVERS = Kind(  # named by `server_key`
+    "server",
+    Server,
+    followed=True,
+    label=lambda server: {"urlHost": server.host, "headerNames": server.header_names},
+)
+CLIENTS = Kind("client", Client, followed=True)
+SESSIONS = Kind("session", Session, followed=True)
+SEEN_TOOLS = Kind("seen-tools", SeenTools, followed=True)  # named by `server_key`
+ADMIN_TOKENS = Kind("admin-token", AdminToken)

@@ -1,0 +1,47 @@
+"""The store: sealed records in SQLite or PostgreSQL. Calls block, and are safe across threads."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from contract.settings import Settings
+from store.data_keys import DataKeys
+from store.database import open_database
+from store.files import make_private_folder
+from store.migrations import migrate
+from store.transaction import Transaction
+
+
+class Store:
+    def __init__(self, settings: Settings) -> None:
+        """Open the store, making the home, the tables and the key on first use."""
+        make_private_folder(settings.home)
+        self.database = open_database(settings)
+        self.changed = False  # whether this process wrote something that gateways follow
+        try:
+            migrate(self.database)
+            self.keys = DataKeys(settings, self.database)
+        except BaseException:
+            self.close()
+            raise
+
+    @contextmanager
+    def read(self) -> Iterator[Transaction]:
+        """One consistent view. Transactions do not nest."""
+        with self.database.transaction(write=False) as sql:
+            yield Transaction(sql, self.keys)
+
+    @contextmanager
+    def write(self) -> Iterator[Transaction]:
+        """All or nothing, with no other writer meanwhile: what it reads holds until it ends."""
+        with self.database.transaction(write=True) as sql:
+            transaction = Transaction(sql, self.keys)
+            yield transaction
+        self.changed |= transaction.changed
+
+    def check(self) -> None:
+        """Raise if the database or the key has failed."""
+        with self.database.transaction(write=False) as sql:
+            self.keys.check(sql)
+
+    def close(self) -> None:
+        self.database.close()
