@@ -1,0 +1,62 @@
+"""How an endpoint is declared. Routing, validation and the OpenAPI document all follow from it."""
+
+import importlib
+import pkgutil
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+from pydantic import BaseModel
+
+from admin.api import endpoints
+from admin.service.context import Context
+
+if TYPE_CHECKING:
+    from gateway.app import Gateway
+
+PREFIX = "/api/v1"
+
+
+@dataclass(frozen=True)
+class Call:
+    context: Context  # with the caller as its actor
+    gateway: "Gateway"  # touch it only from a coroutine, which runs on its event loop
+    path: Mapping[str, str]
+    query: Any  # an instance of the endpoint's `query`
+    body: Any  # an instance of the endpoint's `body`
+
+    @property
+    def project(self) -> str | None:
+        return self.path.get("project")
+
+    @property
+    def name(self) -> str:
+        return self.path["name"]
+
+
+@dataclass(frozen=True)
+class Endpoint:
+    """A plain `handler` runs in a thread, a coroutine on the event loop. Either returns `reply`."""
+
+    method: str
+    path: str  # below PREFIX
+    summary: str
+    handler: Callable[[Call], Any]
+    reply: type[BaseModel] | None = None  # None answers 204
+    body: type[BaseModel] | None = None
+    query: type[BaseModel] | None = None
+    status: int = 200
+    scoped: bool = False  # also served under /projects/{project}
+
+    @property
+    def paths(self) -> list[str]:
+        scopes = ["", "/projects/{project}"] if self.scoped else [""]
+        return [PREFIX + scope + self.path for scope in scopes]
+
+
+def all_endpoints() -> list[Endpoint]:
+    return [
+        endpoint
+        for module in pkgutil.iter_modules(endpoints.__path__)
+        for endpoint in importlib.import_module(f"{endpoints.__name__}.{module.name}").ENDPOINTS
+    ]

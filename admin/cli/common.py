@@ -1,0 +1,39 @@
+"""What most commands share: options, the settings and the open store."""
+
+import os
+from typing import TYPE_CHECKING
+
+import click
+
+if TYPE_CHECKING:
+    from admin.service.context import Context
+    from contract.settings import Settings
+
+project_option = click.option(
+    "--project", metavar="NAME", help="Use this project's scope instead of the personal one."
+)
+json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
+yes_option = click.option("--yes", "-y", is_flag=True, help="Do not ask.")
+
+
+def current_settings(**flags: object) -> "Settings":
+    from contract.settings import load_settings
+
+    return load_settings(os.environ, **flags)
+
+
+def open_context() -> "Context":
+    """Open the store until the command ends. A running gateway then hears of any change."""
+    from admin.service.context import local_context
+
+    context = local_context(current_settings())
+
+    def close() -> None:
+        context.store.close()
+        if context.store.changed:
+            from admin.service.running import nudge
+
+            nudge(context.settings)
+
+    click.get_current_context().call_on_close(close)
+    return context

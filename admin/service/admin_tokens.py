@@ -1,0 +1,93 @@
+"""Who may use the admin API: the owner's token, and named tokens that can be revoked."""
+
+import hmac
+
+from admin.service.context import Actor, Context
+from contract.api import Model
+from contract.errors import NameTakenError, NotFoundError
+from contract.records import AdminToken
+from contract.rules import check_name, check_project
+from contract.secret import Secret
+from contract.settings import Settings
+from contract.times import now
+from contract.tokens import ADMIN_PREFIX, new_token, token_hash
+from store.files import read_token, write_token
+from store.kinds import ADMIN_TOKENS
+from store.store import Store
+
+OWNER = Actor("api:admin")
+OWNER_TOKEN_FILE = "admin-token"
+
+
+class AdminTokenCreate(Model):
+    name: str
+    project: str | None = None
+    read_only: bool = False
+
+
+class AdminTokenView(AdminTokenCreate):
+    created_at: str
+
+
+class NewAdminToken(AdminTokenView):
+    token: str
+    """Shown this once. Only its hash is stored."""
+
+
+def owner_token(settings: Settings) -> Secret:
+    if settings.admin_token:
+        return settings.admin_token
+    path = settings.home / OWNER_TOKEN_FILE
+    if not path.exists():
+        write_token(path, new_token(ADMIN_PREFIX), keep_existing=True)
+    return read_token(path)
+
+
+def named_actor(store: Store, presented_hash: str) -> Actor | None:
+    with store.read() as tx:
+        for token in tx.values(ADMIN_TOKENS):
+            if hmac.compare_digest(token.token_hash, presented_hash):
+                return Actor(f"token:{token.name}", token.project, token.read_only)
+    return None
+
+
+def list_tokens(context: Context) -> list[AdminTokenView]:
+    context.permit(None)
+    with context.store.read() as tx:
+        return [_view(token) for token in tx.values(ADMIN_TOKENS)]
+
+
+def add(context: Context, given: AdminTokenCreate) -> NewAdminToken:
+    context.permit(None, write=True)
+    secret = new_token(ADMIN_PREFIX).reveal()
+    token = AdminToken(
+        name=check_name(given.name),
+        token_hash=token_hash(secret),
+        project=check_project(given.project),
+        read_only=given.read_only,
+        created_at=now(),
+    )
+    with context.store.write() as tx:
+        if tx.row(ADMIN_TOKENS, token.name):
+            raise NameTakenError(f"An admin token named {token.name!r} exists already.")
+        tx.put(ADMIN_TOKENS, token.name, token)
+        context.audit(tx, "admin-token.add", project=token.project, detail=token.name)
+    return NewAdminToken(token=secret, **dict(_view(token)))
+
+
+def revoke(context: Context, name: str) -> None:
+    context.permit(None, write=True)
+    name = check_name(name)
+    with context.store.write() as tx:
+        if not tx.delete(ADMIN_TOKENS, name):
+            raise NotFoundError(f"There is no admin token {name!r}.")
+        context.audit(tx, "admin-token.revoke", detail=name)
+
+
+def _view(token: AdminToken) -> AdminTokenView:
+    return AdminTokenView(
+        name=token.name,
+        project=token.project,
+        read_only=token.read_only,
+        created_at=token.created_at,
+    )

@@ -1,0 +1,120 @@
+"""Clients: the tokens that harnesses show to the gateway."""
+
+from typing import Any
+
+from msgspec.structs import replace
+
+from admin.service.context import Context
+from contract.api import ClientCreate, ClientPatch, ClientView, NewClient, ToolLists
+from contract.errors import InvalidError, NameTakenError, NotFoundError
+from contract.records import Client, ToolRules
+from contract.rules import check_name, check_project
+from contract.times import now, parse_moment
+from contract.tokens import CLIENT_PREFIX, new_token, token_hash
+from contract.tool_rules import check_tool_rules
+from store.kinds import CLIENTS, SESSIONS
+from store.transaction import Row, Transaction
+
+
+def list_clients(context: Context) -> list[ClientView]:
+    with context.store.read() as tx:
+        views = [_view(row) for row in tx.rows(CLIENTS)]
+    return [view for view in views if context.may_see(view.project)]
+
+
+def add(context: Context, given: ClientCreate) -> NewClient:
+    with context.store.write() as tx:
+        return insert(context, tx, given)
+
+
+def insert(context: Context, tx: Transaction, given: ClientCreate) -> NewClient:
+    """`add`, as part of a larger transaction."""
+    project = check_project(given.project)
+    context.permit(project, write=True)
+    if given.project_only and project is None:
+        raise InvalidError("projectOnly", "This needs a project.")
+    token = new_token(CLIENT_PREFIX).reveal()
+    client = Client(
+        name=check_name(given.name),
+        token_hash=token_hash(token),
+        project=project,
+        project_only=given.project_only or context.actor.project is not None,
+        created_at=now(),
+    )
+    client = _with_limits(client, given)
+    if tx.row(CLIENTS, client.name):
+        raise NameTakenError(
+            f"A client named {client.name!r} exists already. Revoke it, or pick another name."
+        )
+    tx.put(CLIENTS, client.name, client)
+    context.audit(tx, "client.add", project=project, client=client.name)
+    return NewClient(token=token, **dict(_view(Row(client.name, client, "", ""))))
+
+
+def edit(context: Context, name: str, patch: ClientPatch) -> ClientView:
+    with context.store.write() as tx:
+        row = _load(context, tx, name)
+        old = tx.get(CLIENTS, row.name)
+        assert old is not None
+        if not old.project_only:  # its limits also guard the personal servers
+            context.permit(None)
+        client = _with_limits(old, patch)
+        tx.put(CLIENTS, client.name, client)
+        fields = ", ".join(patch.model_dump(exclude_unset=True))
+        context.audit(tx, "client.edit", project=client.project, client=client.name, detail=fields)
+    return _view(Row(client.name, client, row.label, row.touched_at))
+
+
+def revoke(context: Context, name: str) -> None:
+    with context.store.write() as tx:
+        row = _load(context, tx, name)
+        tx.delete(CLIENTS, row.name)
+        for session in tx.values(SESSIONS):
+            if session.client == row.name:
+                tx.delete(SESSIONS, session.id)
+        project = row.value.project if row.value else None
+        context.audit(tx, "client.revoke", project=project, client=row.name)
+    context.settings.client_token_file(row.name).unlink(missing_ok=True)
+
+
+def _load(context: Context, tx: Transaction, name: str) -> Row[Client]:
+    name = check_name(name)
+    row = tx.row(CLIENTS, name)
+    project = row.value.project if row and row.value else None
+    if row is None or not context.may_see(project):
+        raise NotFoundError(f"There is no client {name!r}. `hushgate client list` shows them.")
+    context.permit(project, write=True)
+    return row
+
+
+def _with_limits(client: Client, given: ClientPatch) -> Client:
+    expires_at = None
+    if given.expires_at is not None:
+        expires_at = parse_moment(given.expires_at, "expiresAt", ahead=True)
+        if expires_at <= now():
+            raise InvalidError("expiresAt", "That time has passed. Give one in the future.")
+    names = [check_name(name, f"servers[{i}]") for i, name in enumerate(given.servers or ())]
+    limits: dict[str, Any] = {
+        "servers": None if given.servers is None else tuple(dict.fromkeys(names)),
+        "expires_at": expires_at,
+        "tools": check_tool_rules(given.tools.rules()) if given.tools else ToolRules(),
+        "calls_per_minute": given.calls_per_minute,
+    }
+    return replace(client, **{f: v for f, v in limits.items() if f in given.model_fields_set})
+
+
+def _view(row: Row[Client]) -> ClientView:
+    client = row.value
+    if client is None:
+        return ClientView(name=row.name, problem="Its row cannot be opened. Revoke it.")
+    return ClientView(
+        name=client.name,
+        project=client.project,
+        project_only=client.project_only,
+        servers=None if client.servers is None else list(client.servers),
+        tools=ToolLists.of(client.tools),
+        calls_per_minute=client.calls_per_minute,
+        expires_at=client.expires_at,
+        created_at=client.created_at,
+        last_used_at=row.touched_at or None,
+    )

@@ -1,0 +1,95 @@
+"""Servers as an admin may see them: hosts and names, never values."""
+
+import json
+from contextlib import suppress
+
+from admin.service import servers
+from admin.service.context import Context
+from contract.api import ServerView, ToolLists
+from contract.credentials import is_redacted
+from contract.errors import InvalidError
+from contract.records import Server, server_key, split_server_key
+from contract.rules import check_project
+from contract.server_rules import check_server
+from store.kinds import SERVERS
+from store.transaction import Row
+
+
+def list_scope(context: Context, project: str | None) -> list[ServerView]:
+    project = check_project(project)
+    context.permit(project)
+    return _views(context, server_key(project, ""))
+
+
+def list_all(context: Context) -> list[ServerView]:
+    """The servers of every scope that the actor may see, personal ones first."""
+    return _views(context, server_key(context.actor.project, "") if context.actor.project else "")
+
+
+def projects(context: Context) -> list[str]:
+    """A project exists while it has a server."""
+    with context.store.read() as tx:
+        found = {split_server_key(key)[0] for key in tx.names(SERVERS)}
+    return sorted(project for project in found if project and context.may_see(project))
+
+
+def show(context: Context, project: str | None, name: str) -> ServerView:
+    key = servers.locate(context, project, name)
+    personal_key = server_key(None, split_server_key(key)[1])
+    with context.store.read() as tx:
+        row = tx.row(SERVERS, key)
+        personal = {personal_key} if tx.row(SERVERS, personal_key) else set()
+    if row is None:
+        raise servers.not_found(key)
+    return _view(context, row, personal)
+
+
+def _views(context: Context, prefix: str) -> list[ServerView]:
+    with context.store.read() as tx:
+        rows = tx.rows(SERVERS, prefix)
+        personal = set(tx.names(SERVERS, server_key(None, "")))
+    return [_view(context, row, personal) for row in rows]
+
+
+def _view(context: Context, row: Row[Server], personal: set[str]) -> ServerView:
+    project, name = split_server_key(row.name)
+    view = _opened(context, row.value) if row.value else _damaged(project, name, row.label)
+    if project and context.may_see(None):
+        view.hides_personal = server_key(None, name) in personal
+    return view
+
+
+def _opened(context: Context, server: Server) -> ServerView:
+    problem = None
+    try:
+        check_server(server, context.settings)
+    except InvalidError as error:
+        problem = str(error)
+    tls = {"caFile": server.tls.ca_file, "clientCert": server.tls.client_cert}
+    return ServerView(
+        name=server.name,
+        project=server.project,
+        url_host=server.host,
+        auth_type=server.auth_type,
+        header_names=list(server.header_names),
+        enabled=server.enabled,
+        created_at=server.created_at,
+        updated_at=server.updated_at,
+        transport=server.transport,
+        redacted_headers=[header.name for header in server.headers if is_redacted(header)],
+        references={h.name: h.reference.source for h in server.headers if h.reference},
+        env_names=list(server.command.env) if server.command else [],
+        tls_files=[label for label, path in tls.items() if path],
+        tools=ToolLists.of(server.tools),
+        pinned=server.pinned,
+        calls_per_minute=server.calls_per_minute,
+        problem=problem,
+    )
+
+
+def _damaged(project: str | None, name: str, label: str) -> ServerView:
+    problem = "Its row cannot be opened. Remove it and add it again, or restore a backup."
+    known = {"name": name, "project": project, "problem": problem}
+    with suppress(ValueError, TypeError):  # the label may be damaged too
+        return ServerView.model_validate(json.loads(label) | known)
+    return ServerView.model_validate(known | {"urlHost": None, "headerNames": []})

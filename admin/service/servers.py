@@ -1,0 +1,156 @@
+"""Adding, reading, changing and removing servers."""
+
+import secrets
+from collections.abc import Callable
+
+from msgspec.structs import replace
+
+from admin.service.context import Context
+from contract.errors import ConflictError, InvalidError, NameTakenError, NotFoundError
+from contract.records import Header, Server, server_key
+from contract.rules import check_header_name, check_name, check_project
+from contract.server_rules import check_server
+from contract.times import after, now
+from store.kinds import SERVERS, SESSIONS
+from store.transaction import Transaction
+
+# What an audit row calls each field of a server.
+_AUDITED = {
+    "url": "url",
+    "command": "command",
+    "transport": "transport",
+    "auth_type": "authType",
+    "token": "token",
+    "headers": "headers",
+    "tls": "tls",
+    "enabled": "enabled",
+    "tools": "tools",
+    "pinned": "pinned",
+    "calls_per_minute": "callsPerMinute",
+}
+
+
+def locate(context: Context, project: str | None, name: str, *, write: bool = False) -> str:
+    """Check the names and the actor's rights, and return the server's key."""
+    project = check_project(project)
+    context.permit(project, write=write)
+    return server_key(project, check_name(name))
+
+
+def not_found(key: str) -> NotFoundError:
+    project, _, name = key.partition("/")
+    scope = f"the project {project!r}" if project else "the personal scope"
+    return NotFoundError(f"There is no server {name!r} in {scope}. `hushgate list` shows them.")
+
+
+def load(tx: Transaction, key: str) -> Server:
+    server = tx.get(SERVERS, key)
+    if server is None:
+        raise not_found(key)
+    return server
+
+
+def get(context: Context, project: str | None, name: str) -> Server:
+    key = locate(context, project, name)
+    with context.store.read() as tx:
+        return load(tx, key)
+
+
+def add(context: Context, draft: Server) -> Server:
+    with context.store.write() as tx:
+        return insert(context, tx, draft)
+
+
+def insert(context: Context, tx: Transaction, draft: Server) -> Server:
+    """`add`, as part of a larger transaction. Sets the binding and the times."""
+    key = locate(context, draft.project, draft.name, write=True)
+    server = check_server(draft, context.settings)
+    if tx.row(SERVERS, key):
+        raise NameTakenError(
+            f"A server named {server.name!r} exists already. Edit it, or pick another name."
+        )
+    limit = context.settings.max_servers
+    if tx.count(SERVERS, server_key(server.project, "")) >= limit:
+        raise InvalidError("name", f"A scope holds at most {limit} servers (HUSHGATE_MAX_SERVERS).")
+    time = now()
+    server = replace(server, binding=secrets.token_hex(8), created_at=time, updated_at=time)
+    tx.put(SERVERS, key, server)
+    context.audit(
+        tx, "server.add", project=server.project, server=server.name,
+        header_names=server.header_names, detail=server.host,
+    )  # fmt: skip
+    return server
+
+
+def edit(
+    context: Context,
+    project: str | None,
+    name: str,
+    change: Callable[[Server], Server],
+    expected_updated_at: str | None = None,
+) -> Server:
+    """Apply `change` to the server as it is now; no other write can come between."""
+    key = locate(context, project, name, write=True)
+    with context.store.write() as tx:
+        old = load(tx, key)
+        if expected_updated_at not in (None, old.updated_at):
+            raise ConflictError(
+                f"The server {old.name!r} has changed since it was read. Read it again and retry."
+            )
+        new = check_server(change(old), context.settings)
+        moved = (new.url, new.command) != (old.url, old.command)
+        binding = secrets.token_hex(8) if moved else old.binding
+        new = replace(new, binding=binding, updated_at=after(old.updated_at))
+        tx.put(SERVERS, key, new)
+        fields = [label for f, label in _AUDITED.items() if getattr(old, f) != getattr(new, f)]
+        changed = [h.name for h in new.headers if h not in old.headers]
+        changed += [h.name for h in old.headers if h.name not in new.header_names]
+        action = "edit" if fields != ["enabled"] else "enable" if new.enabled else "disable"
+        context.audit(
+            tx, f"server.{action}", project=new.project, server=new.name,
+            header_names=tuple(changed), detail=", ".join(fields) or None,
+        )  # fmt: skip
+        return new
+
+
+def remove(context: Context, project: str | None, name: str) -> None:
+    with context.store.write() as tx:
+        delete(context, tx, project, name)
+
+
+def delete(context: Context, tx: Transaction, project: str | None, name: str) -> None:
+    """`remove`, as part of a larger transaction. Works on a row that cannot be opened, too."""
+    key = locate(context, project, name, write=True)
+    row = tx.row(SERVERS, key)
+    if row is None:
+        raise not_found(key)
+    tx.delete_everywhere(key)
+    for session in tx.values(SESSIONS):
+        if session.server == key:
+            tx.delete(SESSIONS, session.id)
+    context.audit(
+        tx, "server.remove", project=check_project(project), server=check_name(name),
+        header_names=row.value.header_names if row.value else (),
+    )  # fmt: skip
+
+
+def with_header(server: Server, header: Header) -> Server:
+    """Add a header or replace the one of that name. What `header` leaves unset stays."""
+    headers = {h.name.lower(): h for h in server.headers}
+    if old := headers.get(header.name.lower()):
+        if header.value is None and header.reference is None:
+            header = replace(header, value=old.value, reference=old.reference)
+        if header.redact is None:
+            header = replace(header, redact=old.redact)
+    headers[header.name.lower()] = header
+    return replace(server, headers=tuple(headers.values()))
+
+
+def without_header(server: Server, name: str) -> Server:
+    kept = tuple(h for h in server.headers if h.name.lower() != check_header_name(name).lower())
+    if len(kept) == len(server.headers):
+        raise NotFoundError(
+            f"The server {server.name!r} has no such header. "
+            f"It has: {', '.join(server.header_names) or 'none'}."
+        )
+    return replace(server, headers=kept)
