@@ -1,0 +1,165 @@
+"""Entries for direct mode, in which the harness calls the upstream itself."""
+
+import hashlib
+import re
+import shutil
+from dataclasses import dataclass, field
+from urllib.parse import urlsplit
+
+from contract.records import Header, Server, TlsFiles
+from contract.secret import Secret
+from harness_configs.entries import Entry
+from harness_configs.harnesses import Harness
+from harness_configs.plaintext import secrets_in, url_secrets
+from harness_configs.references import SHELL, UnsuitableError
+from harness_configs.rendering import http_entry, stdio_entry
+
+VARIABLE_PREFIX = "HUSHGATE_MCP_"
+MCP_REMOTE_PACKAGE = "mcp-remote@0.18.3"
+_USUAL_PATH = re.compile(r"(/(api|mcp|sse|http|stream|v\d))*/?")
+
+
+@dataclass
+class Direct:
+    """`variables` are for `hushgate run` to set. `literals` name the values in the entry itself."""
+
+    entry: Entry = field(default_factory=dict)
+    variables: dict[str, Secret] = field(default_factory=dict)
+    literals: list[str] = field(default_factory=list)
+    key_in_url: bool = False
+
+
+def mcp_remote_command() -> tuple[str, ...]:
+    installed = shutil.which("mcp-remote")
+    return (installed,) if installed else ("npx", "-y", MCP_REMOTE_PACKAGE)
+
+
+def direct_entry(
+    harness: Harness, server: Server, mcp_remote: tuple[str, ...], *, placeholders: bool = False
+) -> Direct:
+    """With `placeholders`, the entry holds no stored value. Raises `UnsuitableError`."""
+    _check_reachable(harness, server)
+    return _Builder(harness, server, placeholders).build(mcp_remote)
+
+
+def _check_reachable(harness: Harness, server: Server) -> None:
+    if server.auth_type == "oauth":
+        raise UnsuitableError("its OAuth tokens are never given to a harness; use gateway mode")
+    if server.tls != TlsFiles():
+        raise UnsuitableError("only the gateway can use its certificate files")
+    if server.transport == "sse" and harness.sse is None and not harness.direct_through_mcp_remote:
+        raise UnsuitableError(f"{harness.title} lacks the older SSE transport; use gateway mode")
+
+
+class _Builder:
+    def __init__(self, harness: Harness, server: Server, placeholders: bool) -> None:
+        self.harness, self.server, self.placeholders = harness, server, placeholders
+        self.result = Direct()
+        self.sse = server.transport == "sse"
+        # Name, the text before the value, and the value.
+        self.headers = [(header.name, "", _sendable(header)) for header in server.headers]
+        if server.token:
+            token = _sendable(Header(name="Authorization", value=server.token))
+            self.headers.insert(0, ("Authorization", "Bearer ", token))
+
+    def build(self, mcp_remote: tuple[str, ...]) -> Direct:
+        url = self._url()
+        if self.harness.direct_through_mcp_remote:
+            self.result.entry = self._through_mcp_remote(url, mcp_remote)
+        elif self.harness.style == "codex":
+            self.result.entry = self._for_codex(url)
+        elif self.harness.style == "vibe":
+            self.result.entry = self._for_vibe(url)
+        else:
+            headers = {name: start + self._text(name, value) for name, start, value in self.headers}
+            self.result.entry = http_entry(self.harness, url, headers, self.sse)
+        return self.result
+
+    def _url(self) -> str:
+        assert self.server.url is not None
+        url, host = self.server.url.reveal(), str(self.server.host)
+        rest = url.removeprefix(host)
+        self.result.key_in_url = bool(url_secrets(url))
+        if self.result.key_in_url and self.harness.direct_through_mcp_remote:
+            raise UnsuitableError("the key in its URL would show in mcp-remote's command line")
+        if self.result.key_in_url and self.harness.url_by_reference:
+            return host + self._text("url of", rest)
+        if self.result.key_in_url:
+            self.result.literals.append("the URL")
+        if self.placeholders and not _USUAL_PATH.fullmatch(rest):
+            return f"{host}/<rest of the URL>"
+        return self.harness.dialect.literal(url)
+
+    def _for_codex(self, url: str) -> Entry:
+        entry = http_entry(self.harness, url, {})
+        for name, start, value in self.headers:
+            if start:
+                entry["bearer_token_env_var"] = self._variable(name, value)
+            else:
+                entry.setdefault("env_http_headers", {})[name] = self._variable(name, value)
+        return entry
+
+    def _for_vibe(self, url: str) -> Entry:
+        """It reads one header from a variable, so that is the one most likely to be the key."""
+        if not self.headers:
+            return http_entry(self.harness, url, {})
+        (name, start, value), *others = sorted(
+            self.headers, key=lambda header: not secrets_in(header[0], header[2])
+        )
+        entry = http_entry(self.harness, url, {n: s + self._literal(n, v) for n, s, v in others})
+        entry["auth"] = entry.get("auth", {"type": "static"}) | {
+            "api_key_env": self._variable(name, value),
+            "api_key_header": name,
+            "api_key_format": start + "{token}",
+        }
+        return entry
+
+    def _through_mcp_remote(self, url: str, command: tuple[str, ...]) -> Entry:
+        argv = [
+            *command,
+            SHELL.literal(url),
+            "--transport",
+            "sse-only" if self.sse else "http-only",
+        ]
+        argv += ["--no-oauth", *["--allow-http"] * (urlsplit(url).scheme == "http")]
+        env = {}
+        for number, (name, start, value) in enumerate(self.headers, 1):
+            # Only the entry defines this one. Had the harness a variable of that name, it would
+            # put the value into the command line itself.
+            inner = f"HUSHGATE_HEADER_{number}"
+            argv += ["--header", f"{name}:{SHELL.variable(inner)}"]
+            env[inner] = start + self._text(name, SHELL.literal(value))
+        return stdio_entry(self.harness, argv, env)
+
+    def _text(self, name: str, value: str) -> str:
+        dialect = self.harness.dialect
+        if not dialect.template:
+            return self._literal(name, value)
+        return dialect.variable(self._variable(name, dialect.carried(value)))
+
+    def _literal(self, name: str, value: str) -> str:
+        if self.harness.style == "acp" and re.search(r"\$[\w{]", value):
+            raise UnsuitableError(f"some ACP agents would read the $ in {name} as a variable")
+        self.result.literals.append(name)
+        return f"<value of {name}>" if self.placeholders else value
+
+    def _variable(self, name: str, value: str) -> str:
+        # The digest tells `a-b` + `c` from `a` + `b-c`. With the host in it, a config that still
+        # has an old URL does not get the key for the new one.
+        escaped_for = self.harness.name if self.harness.dialect.escape else ""
+        identity = "\n".join([self.server.key, name.lower(), str(self.server.host), escaped_for])
+        digest = hashlib.sha256(identity.encode()).hexdigest()[:12]
+        # Codex keeps variables with KEY in their name from the commands that the model runs.
+        words = re.sub(r"[^A-Z0-9]", "_", f"{self.server.name}_{name}_{digest}_KEY".upper())
+        self.result.variables[VARIABLE_PREFIX + words] = Secret(value)
+        return VARIABLE_PREFIX + words
+
+
+def _sendable(header: Header) -> str:
+    if header.value is None:
+        raise UnsuitableError(f"only the gateway can fetch the value of {header.name}")
+    if not header.value.reveal().isascii():
+        raise UnsuitableError(
+            f"{header.name} is not ASCII, which harnesses re-encode or print in an error"
+        )
+    return header.value.reveal()

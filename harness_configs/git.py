@@ -1,0 +1,87 @@
+"""Whether git holds a file, or would pick it up."""
+
+import os
+import subprocess
+from pathlib import Path
+
+from harness_configs.files import real_path
+
+_TIMEOUT_SECONDS = 20
+
+
+def repository_root(folder: Path) -> Path | None:
+    return next((each for each in (folder, *folder.parents) if _exists(each / ".git")), None)
+
+
+def main_work_tree(folder: Path) -> Path | None:
+    """The repository's root; for a linked work tree, the root of the one that it was made from."""
+    root = repository_root(folder)
+    if root and (root / ".git").is_file():
+        output = _git(["-C", str(root)], "rev-parse", "--git-common-dir")[1]
+        common = real_path(root / os.fsdecode(output.strip()))
+        return common.parent if common.name == ".git" else root
+    return root
+
+
+def is_tracked(path: Path) -> bool:
+    """A link counts as the file that it leads to."""
+    path = real_path(path)
+    return any(_git(each, "ls-files", "--", str(path))[1] for each in _repositories(path))
+
+
+def would_be_committed(path: Path) -> bool:
+    """Tracked, or in a work tree and not ignored. Where git cannot tell, the answer is yes."""
+    path = real_path(path)
+    if is_tracked(path):
+        return True
+    root = repository_root(path.parent)
+    return root is not None and _git(["-C", str(root)], "check-ignore", "-q", str(path))[0] != 0
+
+
+def history(path: Path) -> bytes:
+    """The lines that the file has in the index and had in its last 200 commits."""
+    path = real_path(path)
+    flags = ["--no-ext-diff", "--no-textconv", "--no-color", "--text", "--unified=0"]
+    return b"".join(
+        _git(repository, *command, *flags, "--", str(path))[1]
+        for repository in _repositories(path)
+        for command in (["log", "--all", "-n", "200", "--format=", "-p"], ["diff", "--cached"])
+    )
+
+
+def _repositories(path: Path) -> list[list[str]]:
+    """The options that select each repository in which the file could be."""
+    root = repository_root(path.parent)
+    found = [["-C", str(root)]] if root else []
+    home = real_path(Path.home())
+    if path.is_relative_to(home):
+        # Dotfiles are often kept in a bare repository whose work tree is the home folder.
+        candidates = [*home.glob("*/HEAD"), home / ".local/share/yadm/repo.git/HEAD"]
+        found += [
+            ["-C", str(home), f"--git-dir={head.parent}", f"--work-tree={home}"]
+            for head in candidates
+            if head.parent.name != ".git" and _exists(head.with_name("index"))
+        ]
+    return found
+
+
+def _exists(path: Path) -> bool:
+    return os.path.exists(path)  # unlike Path.exists, it takes a closed folder as a no
+
+
+def _git(repository: list[str], *arguments: str) -> tuple[int, bytes]:
+    # A repository's own config can name programs for these to run.
+    argv = ["git", "-c", "core.fsmonitor=false", "-c", "log.showSignature=false", *repository]
+    # Inside a git hook, these would select another repository.
+    selectors = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE")
+    try:
+        done = subprocess.run(
+            [*argv, *arguments],
+            env={name: value for name, value in os.environ.items() if name not in selectors},
+            stdin=subprocess.DEVNULL,
+            capture_output=True,
+            timeout=_TIMEOUT_SECONDS,
+        )
+    except (OSError, subprocess.TimeoutExpired):
+        return -1, b""
+    return done.returncode, done.stdout

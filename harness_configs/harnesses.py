@@ -1,0 +1,222 @@
+"""The harnesses, as data. docs/harnesses.md says which facts were run and which follow its docs."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any, Literal
+
+from contract.errors import NotFoundError
+from harness_configs.references import EDITOR, GEMINI, NO_REFERENCES, OPENCODE, SHELL, Dialect
+
+Members = Mapping[str, Any]
+
+
+@dataclass(frozen=True, eq=False)
+class Harness:
+    name: str
+    title: str
+    program: str | None = None
+    # Where it looks; new entries go to the first file that exists. See `places` for the notation.
+    user_files: tuple[str, ...] = ()
+    moved_user_files: tuple[str, ...] = ()  # take their place when the variable in them is set
+    other_user_files: tuple[str, ...] = ()  # are searched for keys, but not installed into
+    project_files: tuple[str, ...] = ()
+    backups: tuple[str, ...] = ()  # copies of its config that it makes by itself
+    projects_key: str | None = None  # the user file has a private section for each repository
+    syntax: Literal["json", "toml"] = "json"
+    key: str = "mcpServers"
+    is_list: bool = False  # entries are a list, and each has a `name`
+
+    # The fixed members of each kind of entry. None: it has no such kind.
+    http: Members | None = field(default_factory=dict)
+    sse: Members | None = None
+    stdio: Members = field(default_factory=dict)
+    url_key: str = "url"
+    headers_key: str = "headers"
+    env_key: str = "env"
+    command_is_list: bool = False
+    helper_key: str | None = None  # names a command that prints headers
+    other_keys: tuple[str, ...] = ()  # more members that say where or how it connects
+    style: Literal["plain", "codex", "vibe", "acp"] = "plain"  # of its headers
+
+    dialect: Dialect = NO_REFERENCES
+    direct_through_mcp_remote: bool = False
+    # Its config lies in a folder that is not its own, which hushgate will not make private.
+    url_by_reference: bool = False
+    merges_scopes: bool = False  # a project entry inherits from the user entry of its name
+
+    @cached_property
+    def connection_keys(self) -> frozenset[str]:
+        """The members of an entry that hushgate owns. The others are the user's settings."""
+        keys = {"url", "command", "args", self.url_key, self.headers_key, self.env_key}
+        keys |= {*(self.http or ()), *self.stdio, *self.other_keys}
+        return frozenset(keys | {self.helper_key} if self.helper_key else keys)
+
+
+_TYPED: dict[str, Any] = {
+    "http": {"type": "http"},
+    "sse": {"type": "sse"},
+    "stdio": {"type": "stdio"},
+}
+
+_ALL = (
+    Harness(
+        "claude-code",
+        "Claude Code",
+        "claude",
+        user_files=("~/.claude.json",),
+        moved_user_files=("$CLAUDE_CONFIG_DIR/.claude.json",),
+        project_files=(".mcp.json",),
+        backups=("~/.claude/backups/*", "$CLAUDE_CONFIG_DIR/backups/*"),
+        projects_key="projects",
+        **_TYPED,
+        helper_key="headersHelper",
+        other_keys=("oauth",),
+        dialect=SHELL,
+        url_by_reference=True,
+    ),
+    Harness(
+        "codex",
+        "Codex",
+        "codex",
+        user_files=("~/.codex/config.toml",),
+        moved_user_files=("$CODEX_HOME/config.toml",),
+        project_files=(".codex/config.toml",),
+        syntax="toml",
+        key="mcp_servers",
+        headers_key="http_headers",
+        helper_key="http_headers_helper",
+        other_keys=(
+            *("env_http_headers", "bearer_token_env_var", "bearer_token", "headers", "env_vars"),
+            *("oauth", "scopes", "oauth_resource"),
+        ),
+        style="codex",
+        merges_scopes=True,
+    ),
+    Harness(
+        "gemini",
+        "Gemini CLI",
+        "gemini",
+        user_files=("~/.gemini/settings.json",),
+        moved_user_files=("$GEMINI_CLI_HOME/.gemini/settings.json",),
+        project_files=(".gemini/settings.json",),
+        http={"type": "http"},
+        sse={"type": "sse"},
+        other_keys=("httpUrl", "oauth", "authProviderType"),
+        dialect=GEMINI,
+    ),
+    Harness(
+        "opencode",
+        "OpenCode",
+        "opencode",
+        user_files=("<xdg>/opencode/opencode.json", "<xdg>/opencode/opencode.jsonc"),
+        other_user_files=("$OPENCODE_CONFIG", "<xdg>/opencode/config.json"),
+        project_files=(
+            *("opencode.json", "opencode.jsonc"),
+            *(".opencode/opencode.json", ".opencode/opencode.jsonc"),
+        ),
+        key="mcp",
+        http={"type": "remote", "oauth": False},
+        sse={"type": "remote", "oauth": False},
+        stdio={"type": "local"},
+        env_key="environment",
+        command_is_list=True,
+        dialect=OPENCODE,
+        url_by_reference=True,
+        merges_scopes=True,
+    ),
+    Harness(
+        "vibe",
+        "Vibe",
+        "vibe",
+        user_files=("~/.vibe/config.toml",),
+        moved_user_files=("$VIBE_HOME/config.toml",),
+        project_files=(".vibe/config.toml",),
+        syntax="toml",
+        key="mcp_servers",
+        is_list=True,
+        http={"transport": "streamable-http"},
+        stdio={"transport": "stdio"},
+        command_is_list=True,  # it would split a path with a space in it
+        other_keys=("auth", "api_key_env", "api_key_header", "api_key_format"),
+        style="vibe",
+    ),
+    Harness(
+        "amp",
+        "Amp",
+        "amp",
+        user_files=("<xdg>/amp/settings.json", "<xdg>/amp/settings.jsonc"),
+        moved_user_files=("$AMP_SETTINGS_FILE",),
+        project_files=(".amp/settings.json", ".amp/settings.jsonc"),
+        key="amp.mcpServers",
+        other_keys=("transport",),
+        dialect=SHELL,
+        direct_through_mcp_remote=True,
+    ),
+    Harness("acp", "ACP", is_list=True, http={"type": "http"}, sse={"type": "sse"}, style="acp"),
+    Harness(
+        "cursor",
+        "Cursor",
+        "cursor",
+        user_files=("~/.cursor/mcp.json",),
+        project_files=(".cursor/mcp.json",),
+        sse={},
+        other_keys=("type", "auth", "envFile"),
+        dialect=EDITOR,
+    ),
+    Harness(
+        "vscode",
+        "VS Code",
+        "code",
+        user_files=("<app>/Code/User/mcp.json",),
+        other_user_files=("<app>/Code/User/profiles/*/mcp.json",),
+        project_files=(".vscode/mcp.json",),
+        backups=("<app>/Code/User/History/*/*.json",),
+        key="servers",
+        **_TYPED,
+        other_keys=("oauth", "envFile"),
+        dialect=EDITOR,
+    ),
+    Harness(
+        "windsurf",
+        "Windsurf",
+        "windsurf",
+        user_files=("~/.codeium/windsurf/mcp_config.json",),
+        sse={},
+        url_key="serverUrl",
+        other_keys=("type",),
+        dialect=EDITOR,
+    ),
+    Harness(
+        "devin",
+        "Devin Desktop",
+        user_files=("<config>/devin/mcp_config.json",),
+        project_files=(".devin/mcp_config.json",),
+        other_keys=("type", "serverUrl"),
+        dialect=EDITOR,
+    ),
+    Harness(
+        "zed",
+        "Zed",
+        "zed",
+        user_files=("<config>/zed/settings.json",),
+        project_files=(".zed/settings.json",),
+        key="context_servers",
+    ),
+    Harness(
+        "claude-desktop",
+        "Claude Desktop",
+        user_files=("<app>/Claude/claude_desktop_config.json",),
+        http=None,
+        other_keys=("type",),
+        direct_through_mcp_remote=True,
+    ),
+)
+HARNESSES = {harness.name: harness for harness in _ALL}
+
+
+def find_harness(name: str) -> Harness:
+    harness = HARNESSES.get(name.strip().lower())
+    if harness is None:
+        raise NotFoundError(f"There is no such harness. Use one of: {', '.join(HARNESSES)}.")
+    return harness

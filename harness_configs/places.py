@@ -1,0 +1,164 @@
+"""Where each harness keeps its entries on this machine.
+
+A path in the table starts with `~`, with `$VARIABLE`, or with one of these:
+
+    <xdg>     XDG_CONFIG_HOME or ~/.config, on every system
+    <config>  the same, but %APPDATA% on Windows
+    <app>     as <config>, but ~/Library/Application Support on macOS
+"""
+
+import glob
+import os
+import shutil
+import sys
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+from harness_configs.document import KeyPath
+from harness_configs.files import real_path
+from harness_configs.git import main_work_tree, repository_root
+from harness_configs.harnesses import HARNESSES, Harness
+from harness_configs.references import UnsuitableError
+
+
+@dataclass(frozen=True)
+class Place:
+    """One set of entries: a file, and the keys that lead to the set. `folder` is its project's."""
+
+    harness: Harness
+    path: Path
+    section: KeyPath
+    folder: Path | None = None
+
+    @classmethod
+    def top_of(cls, harness: Harness, path: Path, folder: Path | None = None) -> "Place":
+        return cls(harness, path, (harness.key,), folder)
+
+    @property
+    def in_project_file(self) -> bool:
+        """Such a file may have come with a clone, and may be committed any day."""
+        return self.folder is not None and len(self.section) == 1
+
+    def __str__(self) -> str:
+        inner = f" (for {shown(self.folder)})" if self.folder and len(self.section) > 1 else ""
+        return shown(self.path) + inner
+
+
+def shown(path: Path) -> str:
+    home = Path.home()
+    return str("~" / path.relative_to(home)) if path.is_relative_to(home) else str(path)
+
+
+def user_place(harness: Harness) -> Place:
+    return Place.top_of(harness, _preferred(_user_files(harness)))
+
+
+def project_place(harness: Harness, folder: Path) -> Place:
+    if harness.projects_key:
+        return section_place(user_place(harness), (main_work_tree(folder) or folder).as_posix())
+    if not harness.project_files:
+        raise UnsuitableError(
+            f"{harness.title} has no config for a single folder. Install without --project."
+        )
+    path = _preferred([folder / name for name in harness.project_files])
+    if real_path(path) == real_path(user_place(harness).path):
+        raise UnsuitableError(
+            f"In this folder the project config is {harness.title}'s user config. "
+            "Change to the project's folder."
+        )
+    return Place.top_of(harness, path, folder)
+
+
+def section_place(user: Place, folder: str) -> Place:
+    harness = user.harness
+    return Place(harness, user.path, (str(harness.projects_key), folder, harness.key), Path(folder))
+
+
+def is_present(harness: Harness) -> bool:
+    if harness.program and shutil.which(harness.program):
+        return True
+    files = _user_files(harness)
+    folders = [path.parent for path in files if path.parent != Path.home()]
+    return any(map(os.path.exists, files + folders))
+
+
+def existing_places(folder: Path) -> list[Place]:
+    """Each harness's user files, then the project files from `folder` up to its repository."""
+    root = repository_root(folder) or folder
+    folders = [each for each in (folder, *folder.parents) if each.is_relative_to(root)]
+    places = list(_user_places())
+    places += [
+        Place.top_of(harness, each / name, each)
+        for each in folders
+        for harness in HARNESSES.values()
+        for name in harness.project_files
+    ]
+    unique: dict[Path, Place] = {}
+    for place in places:
+        if os.path.exists(place.path):
+            unique.setdefault(real_path(place.path), place)
+    return list(unique.values())
+
+
+def place_by_path(path: Path) -> Place | None:
+    """Whose file this is, when it lies where a harness keeps one."""
+    for place in _user_places():
+        if real_path(place.path) == real_path(path):
+            return place
+    candidates = [
+        (harness, Path(name).parts)
+        for harness in HARNESSES.values()
+        for name in harness.project_files
+    ]
+    for harness, parts in sorted(candidates, key=lambda each: -len(each[1])):
+        if path.parts[-len(parts) :] == parts:
+            return Place.top_of(harness, path, real_path(path.parents[len(parts) - 1]))
+    return None
+
+
+def copies_of(place: Place) -> list[Path]:
+    """Backups that the harness, an editor or the user may have left of the file."""
+    found = _expanded(place.harness.backups)
+    for path in {place.path, real_path(place.path)}:
+        name = glob.escape(path.name)
+        for pattern in (f"{name}?*", f"[.#]{name}*", f"{glob.escape(path.stem)}?*{path.suffix}"):
+            found += path.parent.glob(pattern)
+    return sorted(set(found))
+
+
+def _user_places() -> Iterator[Place]:
+    for harness in HARNESSES.values():
+        for path in _user_files(harness) + _expanded(harness.other_user_files):
+            yield Place.top_of(harness, path)
+
+
+def _user_files(harness: Harness) -> list[Path]:
+    return _expanded(harness.moved_user_files) or _expanded(harness.user_files)
+
+
+def _preferred(paths: list[Path]) -> Path:
+    return next(filter(os.path.exists, paths), paths[0])
+
+
+def _expanded(templates: Iterable[str]) -> list[Path]:
+    paths: list[Path] = []
+    for template in templates:
+        start, _, rest = template.partition("/")
+        if base := _base(start):
+            paths += sorted(base.glob(rest)) if "*" in rest else [base / rest]
+    return paths
+
+
+def _base(start: str) -> Path | None:
+    home = Path.home()
+    if start.startswith("$"):
+        value = os.environ.get(start[1:])
+        return Path(value).expanduser().absolute() if value else None
+    if start == "~":
+        return home
+    if sys.platform == "win32" and start != "<xdg>":
+        return _base("$APPDATA") or home / "AppData/Roaming"
+    if sys.platform == "darwin" and start != "<xdg>":
+        return home / ("Library/Application Support" if start == "<app>" else ".config")
+    return _base("$XDG_CONFIG_HOME") or home / ".config"

@@ -1,0 +1,197 @@
+"""What an entry that hushgate did not write connects to, and with which keys."""
+
+import os
+import re
+import shlex
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from contract.credentials import looks_random
+from contract.records import Transport
+from contract.tokens import CLIENT_PREFIX
+from harness_configs.entries import Entry, url_of
+from harness_configs.harnesses import Harness
+from harness_configs.mcp_remote import parse_mcp_remote
+from harness_configs.plaintext import argument_secrets, header_secrets, secrets_in, url_secrets
+from harness_configs.references import SHELL, UNREAD, Resolver, UnsuitableError
+
+_OAUTH_KEYS = ("oauth", "scopes", "oauth_resource", "authProviderType")
+
+
+@dataclass(repr=False)
+class Found:
+    """An entry with its references expanded. `obstacle` is why it cannot be imported."""
+
+    transport: Transport
+    url: str = ""
+    headers: dict[str, str] = field(default_factory=dict)
+    argv: list[str] = field(default_factory=list)
+    env: dict[str, str] = field(default_factory=dict)
+    obstacle: str | None = None
+
+    def secrets(self) -> Iterator[tuple[str, str]]:
+        """Each key, after a name for where it is."""
+        yield from (("the URL", secret) for secret in url_secrets(self.url))
+        for name, value in self.headers.items():
+            yield from ((name, secret) for secret in header_secrets(name, value))
+        yield from (("an argument", secret) for secret in argument_secrets(self.argv))
+        for name, value in self.env.items():
+            yield from ((name, secret) for secret in secrets_in(name, value))
+
+
+def plaintext_keys(harness: Harness, entry: Entry) -> list[str]:
+    """Names for where the entry itself holds a key. No reference is read."""
+    try:
+        found = read_entry(harness, entry, Resolver(None, Path()))
+    except UnsuitableError:
+        return []
+    places = [
+        where
+        for where, secret in found.secrets()
+        if (UNREAD not in secret or looks_random(secret)) and CLIENT_PREFIX not in secret
+    ]
+    return list(dict.fromkeys(places))
+
+
+def read_entry(harness: Harness, entry: Entry, resolver: Resolver) -> Found:
+    """Raises `UnsuitableError` for an entry that is malformed or has an unreadable reference."""
+    reader = _Reader(harness, entry, resolver)
+    if entry.get("command"):
+        return reader.local()
+    if url_of(entry):
+        return reader.remote()
+    raise UnsuitableError(f"it has neither a {harness.url_key} nor a command")
+
+
+@dataclass(frozen=True)
+class _Reader:
+    harness: Harness
+    entry: Entry
+    resolver: Resolver
+
+    def remote(self) -> Found:
+        kind = str(self.entry.get("type") or self.entry.get("transport") or "http").lower()
+        url = self._text(url_of(self.entry), "the URL").strip()
+        # The harnesses whose entries have no type for it try both transports.
+        guessed = "type" not in self.entry or kind == "remote"
+        may_be_sse = guessed and self.harness.style == "plain" and "httpUrl" not in self.entry
+        is_sse = kind == "sse" or (may_be_sse and _ends_in_sse(url))
+        found = Found("sse" if is_sse else "http", url, self._headers())
+        if kind in ("ws", "websocket", "sdk"):
+            found.obstacle = "the gateway does not speak its transport"
+        elif self._signs_in_itself():
+            found.obstacle = "it signs in through the harness's own OAuth"
+        elif self.entry.get(self.harness.helper_key or ""):
+            found.obstacle = "it gets its headers from a command, which import does not run"
+        return found
+
+    def local(self) -> Found:
+        entry, command = self.entry, self.entry["command"]
+        if isinstance(command, dict):  # Zed's earlier form
+            entry, command = command, command.get("path")
+        if isinstance(command, str) and self.harness.style == "vibe":
+            command = _split_as_vibe_does(command)
+        words = [*(command if isinstance(command, list) else [command]), *_list(entry, "args")]
+        env = {name: value for name, value in self._passed_on() if value}
+        env |= self._table(entry, self.harness.env_key)
+        if remote := parse_mcp_remote([_scalar(word, "an argument") for word in words], env):
+            return self._through_mcp_remote(remote.url, remote.headers, remote.transport, env)
+        found = Found("stdio", argv=[self._text(word, "an argument") for word in words], env=env)
+        if self.entry.get("envFile"):
+            found.obstacle = "it takes variables from an envFile, which import does not read"
+        return found
+
+    def _through_mcp_remote(
+        self, url: str, lines: list[str], transport: str | None, env: dict[str, str]
+    ) -> Found:
+        def expand(text: str) -> str:
+            # Its own ${NAME} first: an editor would take that for one of its variables.
+            pieces = re.split(r"(\$\{\w+\})", text)
+            pieces[1::2] = [self.resolver.expand(each, SHELL, env) for each in pieces[1::2]]
+            pieces[::2] = [self._text(each, "an argument") for each in pieces[::2]]
+            return "".join(pieces)
+
+        pairs = (line.split(":", 1) for line in lines)
+        headers = {name.strip(): expand(value) for name, value in pairs}
+        url = expand(url)
+        is_sse = transport == "sse-only" or (transport != "http-only" and _ends_in_sse(url))
+        return Found("sse" if is_sse else "http", url, headers)
+
+    def _headers(self) -> dict[str, str]:
+        if self.harness.style == "vibe":
+            return self._vibe_headers()
+        headers = self._table(self.entry, "headers")
+        if self.harness.style == "codex":
+            headers |= self._table(self.entry, "http_headers")
+            for name, variable in self._table(self.entry, "env_http_headers").items():
+                headers[name] = self.resolver.variable(variable)
+            if variable := self._text(self.entry.get("bearer_token_env_var", ""), "a variable"):
+                headers["Authorization"] = f"Bearer {self.resolver.variable(variable)}"
+            elif token := self.entry.get("bearer_token"):
+                headers["Authorization"] = f"Bearer {self._text(token, 'the token')}"
+        return headers
+
+    def _vibe_headers(self) -> dict[str, str]:
+        auth = self.entry | _dict(self.entry, "auth")
+        headers = self._table(auth, "headers")
+        name = str(auth.get("api_key_header", "Authorization"))
+        if auth.get("api_key_env") and name.lower() not in map(str.lower, headers):
+            token = self.resolver.variable(str(auth["api_key_env"]))
+            form = str(auth.get("api_key_format", "Bearer {token}")).split("{token}")
+            headers[name] = token.join(each.replace("{{", "{").replace("}}", "}") for each in form)
+        return headers
+
+    def _passed_on(self) -> Iterator[tuple[str, str]]:
+        """Codex names the variables that a child inherits; a sealed command inherits none."""
+        for each in _list(self.entry, "env_vars"):
+            name = str(each.get("name") if isinstance(each, dict) else each)
+            yield name, self.resolver.variable(name)
+
+    def _signs_in_itself(self) -> bool:
+        auth = self.entry.get("auth")
+        if isinstance(auth, dict) and auth.get("type") != "static":
+            return self.harness.style != "vibe" or "type" in auth
+        oauth = self.entry.get("oauth")
+        if isinstance(oauth, dict):
+            return oauth.get("enabled") is not False
+        return any(self.entry.get(key) for key in _OAUTH_KEYS)
+
+    def _table(self, entry: Entry, key: str) -> dict[str, str]:
+        values = _dict(entry, key).items()
+        return {name: self._text(v, f"a value in {key}") for name, v in values if v is not None}
+
+    def _text(self, value: Any, what: str) -> str:
+        return self.resolver.expand(_scalar(value, what), self.harness.dialect)
+
+
+def _scalar(value: Any, what: str) -> str:
+    if isinstance(value, bool):
+        return str(value).lower()
+    if not isinstance(value, str | int | float):
+        raise UnsuitableError(f"{what} is not text")
+    return str(value)
+
+
+def _dict(entry: Entry, key: str) -> Entry:
+    if not isinstance(entry.get(key) or {}, dict):
+        raise UnsuitableError(f"its {key} is not a table of names and values")
+    return entry.get(key) or {}
+
+
+def _list(entry: Entry, key: str) -> list[Any]:
+    if not isinstance(entry.get(key) or [], list):
+        raise UnsuitableError(f"its {key} is not a list")
+    return entry.get(key) or []
+
+
+def _ends_in_sse(url: str) -> bool:
+    return url.partition("?")[0].rstrip("/").endswith("/sse")
+
+
+def _split_as_vibe_does(command: str) -> list[str]:
+    try:
+        return shlex.split(command.replace("\\", "\\\\") if os.name == "nt" else command)
+    except ValueError:
+        raise UnsuitableError("its command has a quote that is not closed") from None

@@ -1,0 +1,101 @@
+"""Entries in each harness's own shape, and those that lead to the gateway."""
+
+import json
+import os
+import shlex
+import subprocess
+from collections.abc import Mapping, Sequence
+
+from contract.records import Record
+from contract.secret import Secret
+from harness_configs.entries import Entries, Entry
+from harness_configs.files import parse
+from harness_configs.harnesses import Harness
+from harness_configs.places import Place
+from harness_configs.references import OPENCODE
+
+HELPER_COMMAND = "client-header"
+
+
+class Reach(Record, frozen=True, kw_only=True):
+    """How a harness gets to hushgate. Settled at `install`, since later shells may differ."""
+
+    url: str
+    program: tuple[str, ...]
+    env: dict[str, str]  # many harnesses pass a child none of their own variables
+    bridge: bool = False
+    mcp_remote: tuple[str, ...] = ()
+
+
+def http_entry(harness: Harness, url: str, headers: Mapping[str, str], sse: bool = False) -> Entry:
+    entry = {**((harness.sse if sse else harness.http) or {}), harness.url_key: url}
+    if harness.style == "acp":
+        entry["headers"] = _pairs(headers)
+    elif headers and harness.style == "vibe":
+        entry["auth"] = {"type": "static", "headers": dict(headers)}
+    elif headers:
+        entry[harness.headers_key] = dict(headers)
+    return entry
+
+
+def stdio_entry(harness: Harness, argv: Sequence[str], env: Mapping[str, str]) -> Entry:
+    entry = dict(harness.stdio)
+    if harness.command_is_list:
+        entry["command"] = list(argv)
+    else:
+        entry |= {"command": argv[0], "args": list(argv[1:])}
+    if env or harness.style == "acp":
+        entry[harness.env_key] = _pairs(env) if harness.style == "acp" else dict(env)
+    return entry
+
+
+def bridge_entry(
+    harness: Harness, reach: Reach, server: str, client: str | None, project: str | None
+) -> Entry:
+    """`hushgate stdio`, which bridges to the gateway or starts a stored local command."""
+    argv = [*reach.program, "stdio", server]
+    argv += ["--client", client] if client else []
+    argv += ["--project", project] if project else []
+    literal = harness.dialect.literal
+    env = {name: literal(value) for name, value in reach.env.items()}
+    return stdio_entry(harness, list(map(literal, argv)), env)
+
+
+def token_entry(harness: Harness, reach: Reach, server: str, token: Secret) -> Entry:
+    headers = {"Authorization": f"Bearer {token.reveal()}"}
+    return http_entry(harness, f"{reach.url}/mcp/{server}", headers)
+
+
+def token_file_entry(harness: Harness, reach: Reach, server: str, token_file: str) -> Entry | None:
+    """An HTTP entry that fetches the token, for the harnesses whose scopes merge.
+
+    The bridge would not do there: Codex refuses to start when a project's `command` meets the
+    user entry's `url`.
+    """
+    url = f"{reach.url}/mcp/{server}"
+    if harness.dialect is OPENCODE and not set(token_file) & set('{}"'):
+        path = token_file.replace(os.sep, "/")  # it reads the name before it decodes the JSON
+        return http_entry(harness, url, {"Authorization": f"Bearer {{file:{path}}}"})
+    if harness.merges_scopes and harness.helper_key:
+        join = subprocess.list2cmdline if os.name == "nt" else shlex.join
+        helper = join([*reach.program, HELPER_COMMAND, token_file])
+        return http_entry(harness, url, {}) | {harness.helper_key: helper}
+    return None
+
+
+def config_text(place: Place, connections: Mapping[str, Entry]) -> str:
+    """A file that holds these entries and nothing else. For ACP, the list alone."""
+    if place.harness.style == "acp":
+        listed = [{"name": name, **entry} for name, entry in connections.items()]
+        return json.dumps(listed, indent=2, ensure_ascii=False) + "\n"
+    document = parse("", place.harness.syntax)
+    entries = Entries(place, document)
+    for name, connection in connections.items():
+        entries.put(name, connection)
+    if not connections and place.harness.syntax == "json":
+        entries.changes[place.section] = {}
+    return document.edited(entries.changes).text
+
+
+def _pairs(values: Mapping[str, str]) -> list[dict[str, str]]:
+    return [{"name": name, "value": value} for name, value in values.items()]
