@@ -1,0 +1,108 @@
+"""`hushgate stdio`: the bridge to the gateway, and the starter of local servers."""
+
+from typing import TYPE_CHECKING
+
+import click
+
+from admin.cli.common import current_settings, project_option
+
+if TYPE_CHECKING:
+    from pathlib import Path
+
+    from contract.settings import Settings
+
+
+@click.command()
+@click.argument("name")
+@click.option("--client", metavar="CLIENT", help="Use the token that `install` made for CLIENT.")
+@project_option
+def stdio(name: str, client: str | None, project: str | None) -> int:
+    """Serve NAME on standard input and output, for a harness to start.
+
+    A remote server is reached through the gateway. A local server's command is started in the
+    current folder with its stored values, and needs no gateway.
+
+    With --client, or with HUSHGATE_TOKEN_FILE and HUSHGATE_URL, only remote servers are reached,
+    and the token decides the project.
+    """
+    from contract.rules import check_name, check_project
+
+    settings = current_settings()
+    name, project = check_name(name), check_project(project)
+    if client is not None:
+        token_file = _installed_token_file(settings, client)
+        if project:
+            _check_project_of(settings, token_file.stem, project)
+        return _bridge(settings, name, token_file)
+    if settings.token_file:
+        if project:
+            raise click.UsageError("HUSHGATE_TOKEN_FILE decides the project. Leave out --project.")
+        return _bridge(settings, name, settings.token_file)
+    return _from_store(settings, name, project)
+
+
+def _installed_token_file(settings: "Settings", client: str) -> "Path":
+    from contract.errors import NotFoundError
+    from contract.rules import check_name
+
+    path = settings.client_token_file(check_name(client, "--client"))
+    if not path.exists():
+        raise NotFoundError(
+            f"There is no token file {path}. Run `hushgate install` again for this harness, "
+            "or leave out --client."
+        )
+    return path
+
+
+def _check_project_of(settings: "Settings", client: str, project: str) -> None:
+    """A token of another scope would have the calls go out under another account."""
+    from contextlib import closing
+
+    from admin.service.context import local_context
+    from contract.errors import InvalidError
+    from store.kinds import CLIENTS
+
+    with closing(local_context(settings).store) as store, store.read() as tx:
+        if getattr(tx.get(CLIENTS, client), "project", None) != project:
+            raise InvalidError(
+                "--project", f"The client {client!r} is not of that project. Leave out --client."
+            )
+
+
+def _from_store(settings: "Settings", name: str, project: str | None) -> int:
+    import os
+    from contextlib import closing
+
+    from admin.service import stdio_servers
+    from admin.service.context import local_context
+    from admin.service.running import nudge
+    from contract.errors import InvalidError
+
+    if settings.url and not settings.home.exists():
+        raise InvalidError("HUSHGATE_TOKEN_FILE", "Set it to the file that holds the client token.")
+    context = local_context(settings)
+    with closing(context.store):
+        server = stdio_servers.find_server(context, project, name)
+        if server.command:
+            launch = stdio_servers.release(context, server, os.environ)
+        else:
+            token_file = stdio_servers.own_token_file(context, project)
+    if server.command:
+        return stdio_servers.become(launch)
+    # Even when another bridge made the client: the gateway may not have heard of it yet.
+    nudge(settings)
+    return _bridge(settings, name, token_file)
+
+
+def _bridge(settings: "Settings", name: str, token_file: "Path") -> int:
+    import asyncio
+    from functools import partial
+
+    from admin.service.bridge_endpoint import find_endpoint
+    from gateway.bridge.relay import run_bridge
+
+    asyncio.run(run_bridge(name, partial(find_endpoint, settings, token_file)))
+    return 0
+
+
+COMMANDS = [stdio]

@@ -1,0 +1,132 @@
+"""`hushgate stdio NAME` on the machine that has the store."""
+
+import hashlib
+import os
+import shutil
+import signal
+import subprocess
+import sys
+from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from admin.service import servers
+from admin.service.context import Context
+from admin.service.environments import harmless_variables
+from contract.errors import ConflictError, HushgateError
+from contract.records import Client, Server, server_key
+from contract.rules import check_name
+from contract.secret import Secret
+from contract.tokens import token_hash
+from store.files import read_token, write_token
+from store.kinds import CLIENTS, SERVERS
+from store.transaction import Transaction
+
+
+@dataclass(frozen=True)
+class Launch:
+    """A local server's command with its values in the clear."""
+
+    argv: list[str] = field(repr=False)
+    env: dict[str, str] = field(repr=False)
+
+
+def find_server(context: Context, project: str | None, name: str) -> Server:
+    """The project's server wins over a personal one even when it is disabled or damaged."""
+    key = servers.locate(context, project, name)
+    with context.store.read() as tx:
+        server = tx.get(SERVERS, key) or tx.get(SERVERS, server_key(None, check_name(name)))
+    if server is None:
+        raise servers.not_found(key)
+    return server
+
+
+def release(context: Context, server: Server, environ: Mapping[str, str]) -> Launch:
+    """Give out a local server's values, once the audit trail says so."""
+    command = server.command
+    assert command is not None
+    if not server.enabled:
+        scope = f" --project {server.project}" if server.project else ""
+        raise ConflictError(
+            f"The server {server.name!r} is disabled. Run `hushgate enable {server.name}{scope}`."
+        )
+    sealed = command.inherited | command.env
+    # Windows ignores the case of a variable's name, so `Path` must replace `PATH`.
+    env = harmless_variables(environ) | {
+        name.upper() if sys.platform == "win32" else name: value.reveal()
+        for name, value in sealed.items()
+    }
+    program, *arguments = (word.reveal() for word in command.argv)
+    found = _find_program(program, env.get("PATH", os.defpath))
+    if found is None:
+        raise HushgateError(
+            f"The program of the server {server.name!r} is not on the PATH that it was added "
+            "with, or cannot be run. Install it there, or remove the server and add it again."
+        )
+    with context.store.write() as tx:
+        context.audit(
+            tx, "server.run", project=server.project, server=server.name,
+            header_names=tuple(command.env), detail=f"in {os.getcwd()}",
+        )  # fmt: skip
+    return Launch([found, *arguments], env)
+
+
+def _find_program(program: str, path: str) -> str | None:
+    if os.path.dirname(program):
+        return shutil.which(program)
+    # One folder at a time: given a PATH, Windows would look in the current folder first.
+    folders = filter(os.path.isabs, path.split(os.pathsep))
+    suffixes = ("",) if sys.platform != "win32" else (".exe", ".com", ".cmd", ".bat", "")
+    places = (os.path.join(folder, program + suffix) for folder in folders for suffix in suffixes)
+    return next(filter(None, map(shutil.which, places)), None)
+
+
+def become(launch: Launch) -> int:
+    """Run the server in this process's place. Returns only on Windows, which has no exec."""
+    try:
+        if sys.platform == "win32":
+            return subprocess.call(launch.argv, env=launch.env)
+
+        # Python ignores these, and a program would inherit that.
+        for number in (signal.SIGPIPE, signal.SIGXFSZ):
+            signal.signal(number, signal.SIG_DFL)
+        os.execve(launch.argv[0], launch.argv, launch.env)
+    except OSError as error:  # its own text quotes the sealed command
+        raise HushgateError(f"Cannot start the server's program: {error.strerror}.") from None
+
+
+def own_token_file(context: Context, project: str | None) -> Path:
+    """The token of the client that bridges share when none is named. Made on first use."""
+    name = _own_client_name(project)
+    path = context.settings.client_token_file(name)
+    # A write even to look: a harness starts its bridges together, and one must win.
+    with context.store.write() as tx:
+        client = tx.get(CLIENTS, name)
+        if client is None:
+            write_token(path, _add_client(context, tx, name, project))
+        elif client.project != project or not _holds_token(path, client):
+            raise ConflictError(
+                f"The client {name!r} exists, but its token is not in {path}. "
+                f"Run `hushgate client revoke {name}`, or name another with --client."
+            )
+    return path
+
+
+def _own_client_name(project: str | None) -> str:
+    name = f"stdio-{project}" if project else "stdio"
+    return name if len(name) <= 32 else name[:24] + hashlib.sha256(name.encode()).hexdigest()[:8]
+
+
+def _add_client(context: Context, tx: Transaction, name: str, project: str | None) -> Secret:
+    # These load pydantic, which the later starts are spared.
+    from admin.service import clients
+    from contract.api import ClientCreate
+
+    return Secret(clients.insert(context, tx, ClientCreate(name=name, project=project)).token)
+
+
+def _holds_token(path: Path, client: Client) -> bool:
+    with suppress(HushgateError):
+        return token_hash(read_token(path).reveal()) == client.token_hash
+    return False
