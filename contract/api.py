@@ -201,7 +201,7 @@ class AuditView(Model):
 
 
 class PageQuery(Model):
-    limit: int = Field(100, ge=1, le=1000)
+    limit: int = Field(default=100, ge=1, le=1000)
     cursor: str | None = None
     project: str | None = None
     server: str | None = None

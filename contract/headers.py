@@ -1,4 +1,4 @@
-"""Which headers cross the gateway, in each direction. All names here are lower case."""
+"""Which headers cross the gateway, in each direction."""
 
 from collections.abc import Iterable
 
@@ -8,7 +8,7 @@ HOP_BY_HOP = frozenset(
 )
 
 # The gateway writes these anew for each hop.
-_REWRITTEN = {"host", "content-length", "accept-encoding", "expect", "mcp-session-id"}
+REWRITTEN = frozenset({"host", "content-length", "accept-encoding", "expect", "mcp-session-id"})
 # The harness's own credentials and whereabouts.
 _PRIVATE = {"authorization", "cookie", "origin", "referer", "forwarded", "x-real-ip"}
 # A range would cut an echoed key into pieces that redaction cannot recognise.
@@ -26,7 +26,7 @@ _OVERRIDES = {
     "x-rewrite-url",
     "x-host",
 }
-_NEVER_TO_UPSTREAM = HOP_BY_HOP | _REWRITTEN | _PRIVATE | _RANGES | _OVERRIDES
+_NEVER_TO_UPSTREAM = HOP_BY_HOP | REWRITTEN | _PRIVATE | _RANGES | _OVERRIDES
 
 # Cookies and challenges belong to the gateway's account; a challenge would also start a
 # harness's own OAuth flow. The rest would show the URL or send the harness around the gateway.

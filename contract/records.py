@@ -78,6 +78,11 @@ class Server(Record, frozen=True, kw_only=True):
         return server_key(self.project, self.name)
 
     @property
+    def cli_name(self) -> str:
+        """How a command names it."""
+        return f"{self.name} --project {self.project}" if self.project else self.name
+
+    @property
     def host(self) -> str | None:
         return url_host(self.url) if self.url else None
 
@@ -120,19 +125,22 @@ class Session(Record, frozen=True, kw_only=True):
     binding: str
     upstream_id: Secret
     initialize: Secret
+    # Counts renewals. The upstream id cannot: a server that numbers its sessions repeats it.
+    generation: int = 0
     reset: bool = False  # renewed, and the model has not been told yet
     created_at: str
 
 
 class SeenTool(Record, frozen=True, kw_only=True):
-    """A tool's definition as JSON text: the one accepted, and a different one seen since."""
+    """A tool's definitions as JSON text: those accepted, and a different one seen since."""
 
-    approved: str | None = None
+    # Several, because a server may describe one tool differently in each protocol revision.
+    approved: tuple[str, ...] = ()
     changed: str | None = None
+    changed_under: str = ""  # the revision of the listing that showed the change
 
 
 class SeenTools(Record, frozen=True, kw_only=True):
-    server: str  # its key
     tools: dict[str, SeenTool] = {}
     # Until this time the first listing is still being paged, so a tool is not "new".
     learning_until: str = ""

@@ -13,7 +13,7 @@ _STATELESS_REVISION = "2026-07-28"
 
 
 class Failure(HushgateError):
-    """`for_model` marks a failure that a `tools/call` reports as a result, for the model to read."""
+    """`for_model` marks a failure that a `tools/call` reports as a result, for the model."""
 
     def __init__(
         self,

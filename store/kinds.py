@@ -15,7 +15,7 @@ class Kind(Generic[T]):
     type: type[T]
     # Running gateways hear of each change to a followed kind.
     followed: bool = False
-    # The plaintext that is kept beside a record, to show when it cannot be opened.
+    # The plaintext that is kept beside a record, to know it by without opening it.
     label: Callable[[T], dict[str, object]] | None = None
 
 
@@ -27,5 +27,10 @@ SERVERS = Kind(  # named by `server_key`
 )
 CLIENTS = Kind("client", Client, followed=True)
 SESSIONS = Kind("session", Session, followed=True)
-SEEN_TOOLS = Kind("seen-tools", SeenTools, followed=True)  # named by `server_key`
+SEEN_TOOLS = Kind(  # named by `server_key`
+    "seen-tools",
+    SeenTools,
+    followed=True,
+    label=lambda seen: {"changed": sum(bool(tool.changed) for tool in seen.tools.values())},
+)
 ADMIN_TOKENS = Kind("admin-token", AdminToken)

@@ -70,6 +70,11 @@ class Transaction:
         statement = f"SELECT name FROM records WHERE kind = ? AND {_IN_RANGE} ORDER BY name"
         return [name for (name,) in self.sql(statement, kind.name, *_range(prefix))]
 
+    def labels(self, kind: Kind[Any], prefix: str = "") -> dict[str, dict[str, Any]]:
+        statement = f"SELECT name, label FROM records WHERE kind = ? AND {_IN_RANGE} ORDER BY name"
+        found = self.sql(statement, kind.name, *_range(prefix))
+        return {name: msgspec.json.decode(label) for name, label in found}
+
     def count(self, kind: Kind[Any], prefix: str = "") -> int:
         statement = f"SELECT COUNT(*) FROM records WHERE kind = ? AND {_IN_RANGE}"
         return int(self.sql(statement, kind.name, *_range(prefix))[0][0])

@@ -1,0 +1,180 @@
+"""The gateway listener: its endpoints, and the workers that keep it current."""
+
+import asyncio
+import logging
+from collections.abc import Awaitable, Callable, Coroutine
+from contextlib import suppress
+from typing import Any
+
+from aiohttp import web
+
+from contract.errors import HushgateError, describe_crash
+from contract.log_line import LogLine
+from contract.settings import Settings
+from gateway.answers import json_response
+from gateway.async_store import AsyncStore
+from gateway.exchange import Exchange
+from gateway.failures import Failure, as_failure, error_message
+from gateway.forward import Forwarder
+from gateway.last_use import LastUse
+from gateway.metrics import Metrics
+from gateway.own_calls import end_upstream_session
+from gateway.policy import Policy
+from gateway.request_log import RequestLog
+from gateway.routes import POLL_SECONDS, Routes
+from gateway.sessions import LiveSession, Sessions
+from gateway.tool_watch import ToolWatch
+from gateway.upstreams import Upstreams
+from store.store import Store
+
+log = logging.getLogger("hushgate")
+_HEALTH_SECONDS = 4
+_SWEEP_SECONDS = 300
+
+
+class Gateway:
+    def __init__(self, settings: Settings, store: Store) -> None:
+        self.settings = settings
+        self.metrics = Metrics()
+        self.log = RequestLog(settings, self.metrics)
+        self.store = AsyncStore(store, settings)
+        self.routes = Routes(self.store, settings)
+        self.sessions = Sessions(self.store, settings)
+        self.upstreams = Upstreams(settings)
+        self.tool_watch = ToolWatch(self.store)
+        self._policy = Policy(self.tool_watch)
+        self._last_use = LastUse(self.store, self.log)
+        self.forwarder = Forwarder(
+            settings, self.routes, self.sessions, self.upstreams, self._policy, self.log
+        )
+        self.open = self.forwarder.open
+        self.routes.on_change += [self.sessions.note_changes, self.tool_watch.note_changes]
+        self.metrics.gauges = {
+            "open_requests": ("Requests under way.", lambda: len(self.open.all)),
+            "open_streams": ("Replies that are being streamed.", self.open.count_streams),
+            "sessions": ("Sessions held in memory.", lambda: len(self.sessions.live)),
+        }
+
+    def handle(self, request: web.BaseRequest) -> Awaitable[web.StreamResponse]:
+        if request.raw_path.startswith("/mcp"):
+            return self.forwarder.handle(request)
+        return self._handle_other(request)
+
+    async def _handle_other(self, request: web.BaseRequest) -> web.StreamResponse:
+        # Probes come from balancers that name no allowed host, and they learn nothing else.
+        if request.path == "/live" and request.method in ("GET", "HEAD"):
+            return await self.live(request)
+        if request.path == "/health" and request.method in ("GET", "HEAD"):
+            return await self.health(request)
+        exchange = Exchange(request)
+        line = exchange.line
+        try:
+            self.forwarder.hosts.check(request.headers)
+            response = await self._answer(request, line)
+            line.outcome = "forwarded"
+        except HushgateError as error:
+            failure = as_failure(error)
+            line.outcome, line.message = failure.code, str(failure)
+            # A harness that probes for OAuth parses `error` as a string, and stops at this 404.
+            oauth_shape = {"error": "not_found", "error_description": f"hushgate: {failure}"}
+            body = oauth_shape if failure.code == "not_found" else error_message(None, failure)
+            response = json_response(failure.status, body)
+        line.status = response.status
+        self.log.record(exchange)
+        return response
+
+    async def _answer(self, request: web.BaseRequest, line: LogLine) -> web.StreamResponse:
+        _, first, *rest = request.path.split("/", 2) if request.path[:1] == "/" else ("", "")
+        if (request.method, first) not in (("GET", "servers"), ("DELETE", "sessions")):
+            raise Failure(404, "not_found", "There is nothing here. Call /mcp/NAME with a token.")
+        caller = await self.forwarder.authenticate(request)
+        line.client, line.project = caller.name, caller.client.project
+        if first == "servers":
+            await self.routes.try_refresh()
+            items = [{"name": name} for name in self.routes.visible_to(caller)]
+            return json_response(200, {"client": caller.name, "items": items})
+        if not (session_id := "".join(rest).strip()):
+            raise Failure(400, "invalid", "Name the session: DELETE /sessions/{id}.")
+        try:
+            await self.end_session(await self.sessions.find(caller, session_id, None))
+        except Failure:
+            raise
+        except Exception as error:
+            cause = error if isinstance(error, HushgateError) else describe_crash(error)
+            log.error("A session could not be ended: %s", cause)
+            raise Failure(500, "internal_error", "The session could not be ended.") from None
+        return web.Response(status=204)
+
+    async def end_session(self, session: LiveSession) -> None:
+        """End it here for good, then tell the upstream."""
+        await self.sessions.end(session)
+        self.open.review()
+        record, route = session.record, self.routes.get(session.record.server)
+        if route and route.server.binding == record.binding:
+            await end_upstream_session(self.upstreams, route, record.upstream_id.reveal())
+
+    def refuse(self, status: int, cause: str) -> web.Response:
+        """Answer and log a request that could not be parsed."""
+        failure = Failure(status, "bad_request" if status == 400 else "internal_error", cause)
+        line = LogLine(time="", event="request", status=status, outcome=failure.code, message=cause)
+        self.metrics.count("", line, None)
+        self.log.add(line)
+        return json_response(status, error_message(None, failure))
+
+    async def live(self, request: web.BaseRequest) -> web.Response:
+        return json_response(200, {"status": "alive"})
+
+    async def health(self, request: web.BaseRequest) -> web.Response:
+        try:
+            async with asyncio.timeout(_HEALTH_SECONDS):
+                await self.store.check()
+                await self.catch_up()
+        except (HushgateError, TimeoutError) as error:
+            # Anyone may ask, so the answer names the part and the log has the details.
+            part = "key" if getattr(error, "code", "") == "key_unusable" else "store"
+            log.warning("The health check failed: %s", str(error) or "the store does not answer")
+            cause = f"The {part} cannot be used. The gateway's log has the cause."
+            return json_response(503, {"status": "unhealthy", "error": cause})
+        return json_response(200, {"status": "healthy"})
+
+    async def catch_up(self) -> None:
+        """Make every change that is already committed hold."""
+        await self.routes.refresh()
+        await self.sessions.catch_up()
+        self.open.review()
+
+    async def try_catch_up(self) -> None:
+        """After a change that succeeded: if the store fails now, the follower catches up later."""
+        with suppress(HushgateError):
+            await self.catch_up()
+
+    def workers(self) -> list[Coroutine[Any, Any, None]]:
+        """Each runs until it is cancelled. One that ends is fatal."""
+        sweep_seconds = min(_SWEEP_SECONDS, self.settings.session_idle_seconds / 6)
+        return [
+            self.routes.follow(),
+            self.upstreams.maintain(),
+            _every(POLL_SECONDS, self.sessions.catch_up),
+            _every(POLL_SECONDS, self.open.tick),
+            _every(1, self._last_use.save),
+            _every(sweep_seconds, self._sweep),
+        ]
+
+    async def _sweep(self) -> None:
+        self._policy.rate_limits.sweep()
+        self.tool_watch.sweep(self.settings.session_idle_seconds)
+        await self.sessions.sweep(self.open.session_ids())
+
+    async def close(self) -> None:
+        with suppress(TimeoutError):
+            async with asyncio.timeout(2):
+                await self.tool_watch.settle()
+                await self.sessions.catch_up()
+                await self._last_use.save(everything=True)
+                await self.upstreams.close()
+
+
+async def _every(seconds: float, work: Callable[[], Awaitable[None]]) -> None:
+    while True:
+        await asyncio.sleep(seconds)
+        await work()

@@ -1,0 +1,196 @@
+"""The servers and clients in memory, kept in step with the store's revision counter."""
+
+import asyncio
+import logging
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass
+
+from contract.errors import HushgateError, InvalidError
+from contract.records import Client, Server
+from contract.server_rules import check_server
+from contract.settings import Settings
+from contract.tokens import bearer_hash
+from gateway.async_store import AsyncStore
+from gateway.failures import Failure
+from gateway.route import Caller, Route
+from store.kinds import CLIENTS, SERVERS
+from store.transaction import Row, Transaction
+
+log = logging.getLogger("hushgate")
+POLL_SECONDS = 0.25
+
+Changes = set[tuple[str, str]] | None
+"""The kinds and names of the records that changed; None when any may have."""
+
+
+@dataclass
+class _Update:
+    revision: int
+    changes: Changes
+    routes: dict[str, Route | str | None]  # a text says why the row is skipped; None is gone
+    callers: dict[str, Caller | None]
+
+
+class Routes:
+    def __init__(self, store: AsyncStore, settings: Settings) -> None:
+        self._store = store
+        self._settings = settings
+        self._revision: int | None = None
+        # A row that is skipped keeps its place, so that it still hides a personal server.
+        self._routes: dict[str, Route | str] = {}
+        self._callers: dict[str, Caller] = {}
+        self._by_token_hash: dict[str | None, Caller] = {}
+        self._reading = asyncio.Lock()
+        self._read_at = 0.0  # when the last successful read began
+        self._failing_since: float | None = None
+        self.on_change: list[Callable[[Changes], None]] = []
+
+    def authenticate(self, authorization: str) -> Caller:
+        return self.admit(self._by_token_hash.get(bearer_hash(authorization)))
+
+    def admit(self, caller: Caller | None) -> Caller:
+        since = self._failing_since
+        if since is not None and time.monotonic() - since > self._settings.stale_seconds:
+            raise Failure(
+                503,
+                "store_unavailable",
+                "The store has been away too long to know which tokens still hold. "
+                "Calls resume by themselves when it is back.",
+                for_model=True,
+            )
+        if caller is None:
+            raise Failure(
+                401,
+                "bad_client_token",
+                "The client token is missing, wrong or revoked. Send `Authorization: Bearer` with "
+                "one from `hushgate client add NAME`, or run `hushgate install` again.",
+            )
+        if caller.expires_at is not None and time.time() >= caller.expires_at:
+            raise Failure(
+                401,
+                "client_expired",
+                f"The token of the client {caller.name!r} has expired. "
+                "Make another with `hushgate client add NAME`.",
+            )
+        return caller
+
+    def current(self, caller: Caller) -> Caller:
+        """The caller as it is stored now; raises as `authenticate` would."""
+        return self.admit(self._by_token_hash.get(caller.client.token_hash))
+
+    def find(self, caller: Caller, name: str) -> Route:
+        found = None
+        if caller.servers is None or name in caller.servers:
+            for scope in caller.scopes:
+                if found := self._routes.get(scope + name):
+                    break
+        if type(found) is Route:
+            return found
+        reason = found or "is unknown, or not open to this client. `hushgate list` shows them all."
+        raise Failure(404, "unknown_server", f"The server {name!r} {reason}")
+
+    def get(self, key: str) -> Route | None:
+        found = self._routes.get(key)
+        return found if isinstance(found, Route) else None
+
+    def visible_to(self, caller: Caller) -> list[str]:
+        names = {key.partition("/")[2] for key in self._routes if key.startswith(caller.scopes)}
+        usable = []
+        for name in sorted(names):
+            with suppress(Failure):
+                usable.append(self.find(caller, name).name)
+        return usable
+
+    async def refresh(self) -> None:
+        """Return once every change that was committed before this call is in memory."""
+        asked_at = time.monotonic()
+        async with self._reading:
+            if self._read_at > asked_at:
+                return
+            began_at = time.monotonic()
+            self._failing_since = self._failing_since or began_at  # a read that hangs fails too
+            update = await self._store.read(self._read, patient=False)
+            self._read_at, self._failing_since = began_at, None
+            if update:
+                self._apply(update)
+
+    async def try_refresh(self) -> None:
+        """`refresh` for a request, which must not wait long for a store that is away."""
+        with suppress(HushgateError, TimeoutError):
+            await asyncio.wait_for(self.refresh(), 1)
+
+    async def follow(self) -> None:
+        was_failing = False
+        while True:
+            await asyncio.sleep(POLL_SECONDS)
+            try:
+                await self.refresh()
+                if was_failing:
+                    log.warning("The store is back.")
+                was_failing = False
+            except HushgateError as error:
+                if not was_failing:
+                    log.warning("%s Known routes are served for a while.", error)
+                was_failing = True
+
+    def _read(self, tx: Transaction) -> _Update | None:
+        """Runs in a thread. One edit opens one record."""
+        revision = tx.revision()
+        if revision == self._revision:
+            return None
+        changes = None if self._revision is None else tx.changes_since(self._revision)
+        servers: dict[str, Row[Server] | None]
+        clients: dict[str, Row[Client] | None]
+        if changes is None:
+            servers = {row.name: row for row in tx.rows(SERVERS)}
+            clients = {row.name: row for row in tx.rows(CLIENTS)}
+        else:
+            servers = {n: tx.row(SERVERS, n) for kind, n in changes if kind == SERVERS.name}
+            clients = {n: tx.row(CLIENTS, n) for kind, n in changes if kind == CLIENTS.name}
+        return _Update(
+            revision,
+            changes,
+            {key: self._route(row) if row else None for key, row in servers.items()},
+            {name: _caller(row) if row else None for name, row in clients.items()},
+        )
+
+    def _route(self, row: Row[Server]) -> Route | str:
+        try:
+            if row.value is None:
+                raise InvalidError("row", "It cannot be opened. Remove it and add it again.")
+            server = check_server(row.value, self._settings)
+        except InvalidError as error:
+            log.warning("The server %r is skipped: %s", row.name.lstrip("/"), error)
+            return f"is skipped: {error}"
+        if server.transport == "stdio":
+            return f"is local: start it with `hushgate stdio {server.cli_name}`, with no --client."
+        if not server.enabled:
+            return f"is disabled. Run `hushgate enable {server.cli_name}`."
+        return Route(server)
+
+    def _apply(self, update: _Update) -> None:
+        if update.changes is None:
+            self._routes, self._callers, self._by_token_hash = {}, {}, {}
+        for key, route in update.routes.items():
+            self._routes.pop(key, None)
+            if route:
+                self._routes[key] = route
+        for name, caller in update.callers.items():
+            if old := self._callers.pop(name, None):
+                del self._by_token_hash[old.client.token_hash]
+            if caller:
+                self._callers[name] = self._by_token_hash[caller.client.token_hash] = caller
+        self._revision = update.revision
+        if update.routes or update.callers:
+            log.debug("Loaded %d servers and %d clients.", len(update.routes), len(update.callers))
+        for listener in self.on_change:
+            listener(update.changes)
+
+
+def _caller(row: Row[Client]) -> Caller | None:
+    if row.value is None:
+        log.warning("The client %r is skipped: its row cannot be opened.", row.name)
+        return None
+    return Caller(row.value)

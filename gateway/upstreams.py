@@ -1,0 +1,136 @@
+"""Sending a request to a route's upstream with its credentials."""
+
+import asyncio
+import time
+
+from aiohttp.connector import Connection
+from multidict import CIMultiDict
+
+from contract.errors import InvalidError
+from contract.secret import Secret
+from contract.settings import Settings
+from gateway.failures import Failure
+from gateway.header_rewriting import USER_AGENT
+from gateway.network_errors import NETWORK_ERRORS, broken_exchange, connect_failure
+from gateway.pool import TICK_SECONDS, Origin, Pool
+from gateway.redirects import MAX_REDIRECTS, next_target, refused_redirect
+from gateway.route import Injection, Route
+from gateway.warm import Warmer
+from gateway.wire import Reply, exchange
+
+_REDIRECTS = frozenset({300, 301, 302, 303, 305, 307, 308})
+
+
+class Upstreams:
+    def __init__(self, settings: Settings) -> None:
+        self._settings = settings
+        self._pool = Pool(settings)
+
+    async def send(
+        self,
+        route: Route,
+        method: str,
+        headers: CIMultiDict[str],
+        body: bytes,
+        *,
+        is_lasting: bool = False,
+    ) -> Reply:
+        """Return the upstream's reply, or raise `Failure`. `headers` is left as it is.
+
+        A request that `is_lasting` opens a stream, and leaves the pooled connections to calls.
+        """
+        injection = route.injection
+        reply = await self.request(
+            route, injection, method, route.target, headers, body, is_lasting
+        )
+        if reply.status in (401, 403):
+            reply.discard()
+            raise key_refused(route, reply.status)
+        return reply
+
+    async def request(
+        self,
+        route: Route,
+        injection: Injection,
+        method: str,
+        target: Secret,
+        headers: CIMultiDict[str],
+        body: bytes,
+        is_lasting: bool,
+    ) -> Reply:
+        """One request to `target` on the route's origin, with the redirects that it may take."""
+        server = route.server
+        origin = self._pool.origins.get((route.origin, server.tls)) or await self._origin(route)
+        sent = CIMultiDict(Host=origin.host_header)
+        sent.extend(headers)
+        sent.extend(injection.headers)
+        sent.setdefault("User-Agent", USER_AGENT)  # some firewalls refuse a request without one
+        sent["Accept-Encoding"] = "identity"
+        if body or method == "POST":
+            sent["Content-Length"] = str(len(body))
+        for _ in range(MAX_REDIRECTS + 1):
+            connection = None if is_lasting else self._pool.reuse(origin)
+            connection = connection or await self._connect(route, origin, is_lasting)
+            try:
+                reply = await exchange(
+                    connection, f"{method} {target.reveal()} HTTP/1.1", sent, body
+                )
+            except NETWORK_ERRORS as error:
+                self._pool.drop_idle(origin)  # what killed this one has likely killed them
+                raise broken_exchange(server, error) from None
+            finally:
+                origin.called_at = time.time()
+            reply.redactor = injection.redactor
+            if reply.status == 429:
+                origin.throttled_at = origin.called_at
+            if reply.status not in _REDIRECTS:
+                return reply
+            reply.discard()
+            target = next_target(route, target, reply)
+        raise refused_redirect(route, "in a loop")
+
+    async def _origin(self, route: Route) -> Origin:
+        try:
+            return await self._pool.add_origin(route.origin, route.server.tls)
+        except InvalidError as error:
+            raise Failure(
+                502, "upstream_tls", f"The server {route.name!r}: {error.reason}"
+            ) from None
+
+    async def _connect(self, route: Route, origin: Origin, is_lasting: bool) -> Connection:
+        if origin.warming and not is_lasting:  # it frees a connection sooner than a handshake
+            await asyncio.wait([origin.warming], timeout=origin.limit.connect_seconds)
+            if connection := self._pool.reuse(origin):
+                return connection
+        try:
+            return await self._pool.open(origin)
+        except NETWORK_ERRORS as error:
+            self._pool.forget(origin)
+            raise connect_failure(route.server, error) from None
+
+    async def maintain(self) -> None:
+        """Runs as long as the gateway does."""
+        warmer = Warmer(self._pool)
+        while True:
+            await asyncio.sleep(TICK_SECONDS)
+            self._pool.tick()
+            if self._settings.keep_warm:
+                warmer.tick()
+
+    async def close(self) -> None:
+        await self._pool.close(abort_ssl=True)
+
+
+def key_refused(route: Route, status: int) -> Failure:
+    server = route.server
+    fix = (
+        f"hushgate edit {server.cli_name} --bearer"
+        if server.auth_type == "bearer"
+        else f"hushgate header set {server.cli_name} {(*server.header_names, 'HEADER')[0]}"
+    )
+    cause = "refused the stored key" if route.injected_names else "wants a key, and none is stored"
+    return Failure(
+        424,
+        "key_refused",
+        f"The server {route.name!r} {cause} (status {status}). Store a valid one with `{fix}`.",
+    )
