@@ -13,7 +13,7 @@ from contract.times import now
 from contract.tokens import ADMIN_PREFIX, new_token, token_hash
 from store.files import read_token, write_token
 from store.kinds import ADMIN_TOKENS
-from store.store import Store
+from store.transaction import Transaction
 
 OWNER = Actor("api:admin")
 OWNER_TOKEN_FILE = "admin-token"
@@ -43,11 +43,10 @@ def owner_token(settings: Settings) -> Secret:
     return read_token(path)
 
 
-def named_actor(store: Store, presented_hash: str) -> Actor | None:
-    with store.read() as tx:
-        for token in tx.values(ADMIN_TOKENS):
-            if hmac.compare_digest(token.token_hash, presented_hash):
-                return Actor(f"token:{token.name}", token.project, token.read_only)
+def named_actor(tx: Transaction, presented_hash: str) -> Actor | None:
+    for token in tx.values(ADMIN_TOKENS):
+        if hmac.compare_digest(token.token_hash, presented_hash):
+            return Actor(f"token:{token.name}", token.project, token.read_only)
     return None
 
 

@@ -20,7 +20,7 @@ def audit_trail(context: Context, query: PageQuery) -> Page[AuditView]:
     with context.store.read() as tx:
         found = tx.audit_trail(query.limit + 1, before, project, server)
     shown = found[: query.limit]
-    return Page(
+    return Page[AuditView](
         items=[AuditView(**msgspec.structs.asdict(entry)) for _, entry in shown],
         next_cursor=str(shown[-1][0]) if len(found) > len(shown) else None,
     )

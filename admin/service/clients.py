@@ -22,6 +22,11 @@ def list_clients(context: Context) -> list[ClientView]:
     return [view for view in views if context.may_see(view.project)]
 
 
+def show(context: Context, name: str) -> ClientView:
+    with context.store.read() as tx:
+        return _view(_load(context, tx, name, write=False))
+
+
 def add(context: Context, given: ClientCreate) -> NewClient:
     with context.store.write() as tx:
         return insert(context, tx, given)
@@ -77,13 +82,13 @@ def revoke(context: Context, name: str) -> None:
     context.settings.client_token_file(row.name).unlink(missing_ok=True)
 
 
-def _load(context: Context, tx: Transaction, name: str) -> Row[Client]:
+def _load(context: Context, tx: Transaction, name: str, *, write: bool = True) -> Row[Client]:
     name = check_name(name)
     row = tx.row(CLIENTS, name)
     project = row.value.project if row and row.value else None
     if row is None or not context.may_see(project):
         raise NotFoundError(f"There is no client {name!r}. `hushgate client list` shows them.")
-    context.permit(project, write=True)
+    context.permit(project, write=write)
     return row
 
 

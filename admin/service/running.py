@@ -8,12 +8,16 @@ import os
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import msgspec
 
 from contract.errors import HushgateError
 from contract.secret import Secret
 from contract.settings import Settings
+
+if TYPE_CHECKING:
+    import ssl
 
 
 class Running(msgspec.Struct, frozen=True, rename="camel"):
@@ -41,12 +45,13 @@ def announce(settings: Settings, running: Running) -> Iterator[None]:
             _forget(note)
 
 
-def find_running(settings: Settings) -> Running | None:
+def find_running(settings: Settings, wait_seconds: float = 0.02) -> Running | None:
+    """The wait tells a gateway from another command that holds a dead one's lock for a moment."""
     for note in sorted((settings.home / "run").glob("*.json")):
         from filelock import FileLock, Timeout
 
         try:
-            with FileLock(note.with_suffix(".lock"), timeout=0.05, poll_interval=0.01, mode=0o600):
+            with FileLock(note.with_suffix(".lock"), wait_seconds, poll_interval=0.005, mode=0o600):
                 _forget(note)
         except Timeout:
             with suppress(FileNotFoundError):
@@ -69,6 +74,20 @@ def gateway_url(settings: Settings) -> str:
     return settings.listen.url(tls=settings.tls_cert is not None)
 
 
+def pinned_context(running: Running) -> "ssl.SSLContext | None":
+    """Its certificate names the public host, so a local call trusts that very certificate."""
+    if running.tls_cert is None:
+        return None
+    import ssl
+
+    # The first block only: the issuers that follow it would vouch for any host.
+    leaf = Path(running.tls_cert).read_text("ascii", errors="ignore").partition(ssl.PEM_FOOTER)
+    pinned = ssl.create_default_context(cadata=leaf[0] + leaf[1])
+    pinned.check_hostname = False
+    pinned.verify_flags |= ssl.VERIFY_X509_PARTIAL_CHAIN
+    return pinned
+
+
 def call_admin(
     running: Running,
     method: str,
@@ -80,14 +99,9 @@ def call_admin(
 ) -> tuple[int, bytes]:
     """One request to the admin listener, never through a proxy. Returns status and body."""
     import http.client
-    import ssl
 
     address = running.admin_url.partition("://")[2]
-    if running.tls_cert:
-        # The certificate names the public host, so trust that very certificate instead.
-        pinned = ssl.create_default_context(cafile=running.tls_cert)
-        pinned.check_hostname = False
-        pinned.verify_flags |= ssl.VERIFY_X509_PARTIAL_CHAIN
+    if pinned := pinned_context(running):
         connection: http.client.HTTPConnection = http.client.HTTPSConnection(
             address, timeout=timeout_seconds, context=pinned
         )

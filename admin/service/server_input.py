@@ -7,7 +7,7 @@ from msgspec.structs import replace
 from contract.api import HeaderInput, ServerCreate, ServerFields, ServerPatch
 from contract.errors import InvalidError
 from contract.records import Header, Server, TlsFiles, ToolRules
-from contract.rules import check_url
+from contract.rules import check_header_name, check_url
 from contract.secret import Secret
 
 _AGAIN = "A new URL needs every secret again, so that an edit cannot send a stored key elsewhere."
@@ -32,7 +32,8 @@ def _moved(server: Server, url: Secret, patch: ServerPatch) -> Server:
         raise InvalidError("headers", f"{_AGAIN} Give or remove: {', '.join(names)}.")
     for index, header in enumerate(patch.headers or ()):
         if header.value is None:
-            raise InvalidError(f"headers[{index}].value", _AGAIN)
+            name = check_header_name(header.name, f"headers[{index}].name")
+            raise InvalidError(f"headers[{index}].value", f"{_AGAIN} Give or remove {name}.")
     if (patch.auth_type or server.auth_type) == "bearer" and patch.token is None:
         raise InvalidError("token", _AGAIN)
     given = {header.name.lower() for header in patch.headers or ()}

@@ -35,12 +35,24 @@ def projects(context: Context) -> list[str]:
 
 def show(context: Context, project: str | None, name: str) -> ServerView:
     key = servers.locate(context, project, name)
-    personal_key = server_key(None, split_server_key(key)[1])
     with context.store.read() as tx:
         row = tx.row(SERVERS, key)
-        personal = {personal_key} if tx.row(SERVERS, personal_key) else set()
     if row is None:
         raise servers.not_found(key)
+    return _one_view(context, row)
+
+
+def view_of(context: Context, server: Server) -> ServerView:
+    """A server as it was just written, whatever another writer has done since."""
+    return _one_view(context, Row(server.key, server, "", ""))
+
+
+def _one_view(context: Context, row: Row[Server]) -> ServerView:
+    project, name = split_server_key(row.name)
+    if project is None:
+        return _view(context, row, set())
+    with context.store.read() as tx:
+        personal = set(tx.names(SERVERS, server_key(None, name)))
     return _view(context, row, personal)
 
 

@@ -56,6 +56,21 @@ def get(context: Context, project: str | None, name: str) -> Server:
         return load(tx, key)
 
 
+def check_unused(context: Context, project: str | None, name: str) -> None:
+    """Lets a command refuse a name before it asks for a key."""
+    key = locate(context, project, name, write=True)
+    with context.store.read() as tx:
+        _check_unused(tx, key)
+
+
+def _check_unused(tx: Transaction, key: str) -> None:
+    if tx.row(SERVERS, key):
+        name = key.partition("/")[2]
+        raise NameTakenError(
+            f"A server named {name!r} exists already. Edit it, or pick another name."
+        )
+
+
 def add(context: Context, draft: Server) -> Server:
     with context.store.write() as tx:
         return insert(context, tx, draft)
@@ -65,10 +80,7 @@ def insert(context: Context, tx: Transaction, draft: Server) -> Server:
     """`add`, as part of a larger transaction. Sets the binding and the times."""
     key = locate(context, draft.project, draft.name, write=True)
     server = check_server(draft, context.settings)
-    if tx.row(SERVERS, key):
-        raise NameTakenError(
-            f"A server named {server.name!r} exists already. Edit it, or pick another name."
-        )
+    _check_unused(tx, key)
     limit = context.settings.max_servers
     if tx.count(SERVERS, server_key(server.project, "")) >= limit:
         raise InvalidError("name", f"A scope holds at most {limit} servers (HUSHGATE_MAX_SERVERS).")

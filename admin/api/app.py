@@ -1,0 +1,148 @@
+"""The admin listener: the API, its description, metrics and probes."""
+
+import asyncio
+import codecs
+import inspect
+import logging
+from functools import cache, partial
+from http import HTTPStatus
+
+from aiohttp import web
+from aiohttp.typedefs import Handler
+from pydantic import BaseModel, ValidationError
+
+from admin.api.auth import Authenticator
+from admin.api.endpoint import PREFIX, Call, Endpoint, all_endpoints
+from admin.api.openapi import openapi_document
+from admin.service.context import Context
+from contract.api import Problem, invalid_input
+from contract.errors import HushgateError, InvalidError, TooLargeError, describe_crash
+from contract.settings import is_loopback
+from gateway.app import Gateway
+from gateway.failures import Failure
+
+log = logging.getLogger("hushgate")
+_SAFETY_HEADERS = {
+    "Cache-Control": "no-store",
+    "X-Content-Type-Options": "nosniff",
+    "Referrer-Policy": "no-referrer",
+    "Content-Security-Policy": "default-src 'none'; frame-ancestors 'none'",
+}
+_PROBES = ("/live", "/health")
+
+
+def problem(
+    status: int, detail: str, code: str = "bad_request", field: str | None = None
+) -> web.Response:
+    document = Problem(
+        title=HTTPStatus(status).phrase, status=status, detail=detail, code=code, field=field
+    )
+    body = document.model_dump_json(exclude_none=True).encode()
+    return web.Response(status=status, body=body, content_type="application/problem+json")
+
+
+class AdminApi:
+    def __init__(self, gateway: Gateway) -> None:
+        self._gateway = gateway
+        self._settings = settings = gateway.settings
+        self._auth = Authenticator(settings, gateway.store)
+        # Room for every header at its longest, with each byte escaped, and for full tool lists.
+        self._max_body_bytes = 2**21 + 6 * settings.max_headers * settings.max_header_value_bytes
+
+    def application(self) -> web.Application:
+        app = web.Application(middlewares=[self._guard], client_max_size=self._max_body_bytes)
+        for endpoint in all_endpoints():
+            for path in endpoint.paths:
+                app.router.add_route(endpoint.method, path, partial(self._call, endpoint))
+        app.router.add_get("/live", self._gateway.live)
+        app.router.add_get("/health", self._gateway.health)
+        app.router.add_get("/metrics", self._metrics)
+        app.router.add_get("/openapi.json", _openapi)
+        return app
+
+    @web.middleware
+    async def _guard(self, request: web.Request, handler: Handler) -> web.StreamResponse:
+        try:
+            if request.path not in _PROBES:
+                self._gateway.forwarder.hosts.check(request.headers)
+            if request.path.startswith(PREFIX) and request.match_info.http_exception:
+                await self._auth.actor(request)
+            response = await handler(request)
+        except HushgateError as error:
+            response = problem(error.status, str(error), error.code, getattr(error, "field", None))
+        except web.HTTPException as error:
+            detail = "There is no such endpoint or method here; /openapi.json lists them."
+            response = problem(error.status, detail, "no_such_endpoint")
+            if "Allow" in error.headers:
+                response.headers["Allow"] = error.headers["Allow"]
+        except ConnectionError:
+            raise
+        except Exception as error:
+            log.error("An admin request failed: %s", describe_crash(error))
+            response = problem(500, "A fault in hushgate; its log says where.", "internal_error")
+        for name, value in _SAFETY_HEADERS.items():
+            response.headers.setdefault(name, value)
+        resource = request.match_info.route.resource
+        log.debug("admin %s %s", resource.canonical if resource else "-", response.status)
+        return response
+
+    async def _call(self, endpoint: Endpoint, request: web.Request) -> web.Response:
+        context = Context(
+            self._settings, self._gateway.store.store, await self._auth.actor(request)
+        )
+        try:
+            query = endpoint.query and endpoint.query.model_validate(_given(request))
+            body = endpoint.body and endpoint.body.model_validate_json(await self._body(request))
+        except ValidationError as error:
+            raise invalid_input(error) from None
+        call = Call(context, self._gateway, request.match_info, query, body)
+        # Shielded: a change that was committed must hold at once, even if its caller hung up.
+        reply = await asyncio.shield(self._run(endpoint, call))
+        if reply is None:
+            return web.Response(status=204)
+        text = await asyncio.to_thread(reply.model_dump_json)
+        return web.Response(
+            status=endpoint.status, body=text.encode(), content_type="application/json"
+        )
+
+    async def _run(self, endpoint: Endpoint, call: Call) -> BaseModel | None:
+        if inspect.iscoroutinefunction(endpoint.handler):
+            reply = await endpoint.handler(call)
+        else:
+            reply = await asyncio.to_thread(endpoint.handler, call)
+        if endpoint.method != "GET":
+            await self._gateway.try_catch_up()
+        assert reply is None or isinstance(reply, BaseModel)
+        return reply
+
+    async def _body(self, request: web.Request) -> bytes:
+        try:
+            async with asyncio.timeout(self._settings.body_timeout_seconds):
+                return (await request.read()).removeprefix(codecs.BOM_UTF8) or b"{}"
+        except web.HTTPRequestEntityTooLarge:
+            raise TooLargeError(f"The body is over {self._max_body_bytes} bytes.") from None
+        except web.RequestPayloadError:
+            raise InvalidError("body", "Its chunks are not valid HTTP.") from None
+        except TimeoutError:
+            raise Failure(408, "body_too_slow", "The body came too slowly.") from None
+
+    async def _metrics(self, request: web.Request) -> web.Response:
+        """The labels name servers, so beyond this machine a scraper needs an admin token."""
+        if self._settings.behind_tls_proxy or not is_loopback(self._settings.admin_listen.host):
+            actor = await self._auth.actor(request)
+            Context(self._settings, self._gateway.store.store, actor).permit(None)
+        body = await asyncio.to_thread(self._gateway.metrics.snapshot())
+        content_type = "text/plain; version=0.0.4; charset=utf-8"
+        return web.Response(body=body, headers={"Content-Type": content_type})
+
+
+def _given(request: web.Request) -> dict[str, str]:
+    """An empty parameter, as in `?project=`, counts as absent."""
+    return {name: value for name, value in request.query.items() if value}
+
+
+async def _openapi(request: web.Request) -> web.Response:
+    return web.json_response(await asyncio.to_thread(_document))
+
+
+_document = cache(openapi_document)

@@ -1,0 +1,65 @@
+"""Servers, in the personal scope and in projects."""
+
+import asyncio
+
+from admin.api.endpoint import Call, Endpoint
+from admin.service import probes, server_views, servers
+from admin.service.server_input import drafted, patched
+from contract.api import Items, Model, ServerCreate, ServerPatch, ServerView
+
+
+class ProjectView(Model):
+    name: str
+
+
+def _list(call: Call) -> Items[ServerView]:
+    return Items[ServerView](items=server_views.list_scope(call.context, call.project))
+
+
+def _add(call: Call) -> ServerView:
+    server = servers.add(call.context, drafted(call.project, call.body))
+    return server_views.view_of(call.context, server)
+
+
+def _show(call: Call) -> ServerView:
+    return server_views.show(call.context, call.project, call.name)
+
+
+def _edit(call: Call) -> ServerView:
+    patch: ServerPatch = call.body
+    server = servers.edit(
+        call.context, call.project, call.name, lambda old: patched(old, patch), patch.updated_at
+    )
+    return server_views.view_of(call.context, server)
+
+
+def _remove(call: Call) -> None:
+    servers.remove(call.context, call.project, call.name)
+
+
+async def _test(call: Call) -> probes.TestResult:
+    server = await asyncio.to_thread(servers.get, call.context, call.project, call.name)
+    return await probes.test(call.context, call.gateway.upstreams, server)
+
+
+def _projects(call: Call) -> Items[ProjectView]:
+    names = server_views.projects(call.context)
+    return Items[ProjectView](items=[ProjectView(name=name) for name in names])
+
+
+_ONE = "/servers/{name}"
+ENDPOINTS = [
+    Endpoint("GET", "/servers", "List a scope's servers.", _list, Items[ServerView], scoped=True),
+    Endpoint(
+        "POST", "/servers", "Add a server.", _add, ServerView, ServerCreate, status=201, scoped=True
+    ),
+    Endpoint("GET", _ONE, "Show a server.", _show, ServerView, scoped=True),
+    Endpoint("PATCH", _ONE, "Edit a server.", _edit, ServerView, ServerPatch, scoped=True),
+    Endpoint("DELETE", _ONE, "Remove a server.", _remove, scoped=True),
+    Endpoint(
+        "POST", f"{_ONE}/test", "Speak MCP to the upstream.", _test, probes.TestResult, scoped=True
+    ),
+    Endpoint(
+        "GET", "/projects", "List the projects that have servers.", _projects, Items[ProjectView]
+    ),
+]

@@ -1,0 +1,17 @@
+"""What follows a change to a server that was made from the command line."""
+
+from typing import TYPE_CHECKING
+
+from admin.cli.output import say
+
+if TYPE_CHECKING:
+    from admin.service.context import Context
+
+
+def report_change(context: "Context", text: str) -> None:
+    """Say what was done, then bring the installed harness configs into step and say that too."""
+    from admin.service.installs import refresh
+
+    say(text)
+    for line in refresh(context):
+        say(line)

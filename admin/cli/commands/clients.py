@@ -1,0 +1,138 @@
+"""Client tokens."""
+
+from collections.abc import Callable
+from typing import Any
+
+import click
+
+from admin.cli.common import json_option, open_context, project_option
+from admin.cli.output import say, say_items, say_json, say_table, warn
+
+
+def _limit_options(command: Callable[..., None]) -> Callable[..., None]:
+    for option in (
+        click.option(
+            "--calls-per-minute",
+            type=click.IntRange(0, 1_000_000),
+            metavar="N",
+            help="Limit its tool calls; 0 for no limit.",
+        ),
+        click.option("--deny", multiple=True, metavar="PATTERN", help="Refuse these tools."),
+        click.option("--allow", multiple=True, metavar="PATTERN", help="Allow only these tools."),
+        click.option("--expires", metavar="WHEN", help="A duration such as 30d, a time, or never."),
+        click.option(
+            "--server", "servers", multiple=True, metavar="NAME", help="Allow only these servers."
+        ),
+    ):
+        command = option(command)
+    return command
+
+
+def _limits(options: dict[str, Any]) -> dict[str, Any]:
+    """The API's fields for the options that were given."""
+    fields: dict[str, Any] = {}
+    if options["servers"]:
+        fields["servers"] = [name for text in options["servers"] for name in text.split(",")]
+    if options["expires"]:
+        fields["expires_at"] = None if options["expires"].lower() == "never" else options["expires"]
+    if options["allow"] or options["deny"]:
+        fields["tools"] = {"allow": options["allow"] or None, "deny": options["deny"]}
+    if options["calls_per_minute"] is not None:
+        fields["calls_per_minute"] = options["calls_per_minute"] or None
+    return fields
+
+
+@click.group()
+def client() -> None:
+    """Manage the tokens that harnesses show to the gateway."""
+
+
+@client.command()
+@click.argument("name")
+@project_option
+@click.option("--project-only", is_flag=True, help="Hide the personal servers from it.")
+@_limit_options
+@json_option
+def add(name: str, project: str | None, project_only: bool, as_json: bool, **options: Any) -> None:
+    """Make a token and print it, this once. Only the token goes to stdout."""
+    from admin.service import clients
+    from admin.service.running import gateway_url
+    from contract.api import ClientCreate
+
+    context = open_context()
+    given = ClientCreate(name=name, project=project, project_only=project_only, **_limits(options))
+    made = clients.add(context, given)
+    if as_json:
+        say_json(made)
+        return
+    say(made.token)
+    warn(
+        f"This is the token of {made.name}; it is not shown again. Send it as "
+        f"`Authorization: Bearer` to {gateway_url(context.settings)}/mcp/NAME."
+    )
+
+
+@client.command()
+@click.argument("name")
+@_limit_options
+@click.option("--all-servers", is_flag=True, help="Lift the limit on servers.")
+@click.option("--all-tools", is_flag=True, help="Drop its allow and deny lists.")
+def edit(name: str, all_servers: bool, all_tools: bool, **options: Any) -> None:
+    """Change a client's limits. --server, --allow and --deny each replace their list."""
+    from admin.service import clients
+    from contract.api import ClientPatch
+
+    fields = _limits(options)
+    lifted = {"servers": all_servers, "tools": all_tools}
+    if not (fields or any(lifted.values())):
+        raise click.UsageError("Name what to change; --help lists the options.")
+    context = open_context()
+    if "tools" in fields and not all_tools:  # the list that is not named stays
+        old = clients.show(context, name).tools
+        fields["tools"] = {
+            "allow": options["allow"] or old.allow,
+            "deny": options["deny"] or old.deny,
+        }
+    fields = {field: None for field, is_lifted in lifted.items() if is_lifted} | fields
+    say(f"Changed {clients.edit(context, name, ClientPatch(**fields)).name}.")
+
+
+@client.command("list")
+@click.option("--project", metavar="NAME", help="Only this project's clients.")
+@json_option
+def list_(project: str | None, as_json: bool) -> None:
+    """List clients and when each was last used."""
+    from admin.service import clients
+    from contract.rules import check_project
+
+    project = check_project(project)
+    views = [v for v in clients.list_clients(open_context()) if project in (None, v.project)]
+    if as_json:
+        say_items(views)
+    elif views:
+        rows = (
+            (
+                view.name,
+                view.project,
+                "all" if view.servers is None else ", ".join(view.servers),
+                view.problem or view.expires_at or "never",
+                view.last_used_at or "never",
+            )
+            for view in views
+        )
+        say_table(rows, ("NAME", "PROJECT", "SERVERS", "EXPIRES", "LAST USED"))
+    else:
+        say("No clients yet. `hushgate install` or `hushgate client add NAME` makes one.")
+
+
+@client.command()
+@click.argument("name")
+def revoke(name: str) -> None:
+    """End a token for good, and close its streams and sessions."""
+    from admin.service import clients
+
+    clients.revoke(open_context(), name)
+    say(f"Revoked {name}.")
+
+
+COMMANDS = [client]

@@ -1,0 +1,115 @@
+"""Looking at servers: what is stored, and whether it works."""
+
+from typing import TYPE_CHECKING
+
+import click
+
+from admin.cli.common import json_option, open_context, project_option
+from admin.cli.output import say, say_items, say_json, say_table, warn
+
+if TYPE_CHECKING:
+    from contract.api import ServerView
+
+
+def _state(view: "ServerView") -> str:
+    return "skipped" if view.problem else "enabled" if view.enabled else "disabled"
+
+
+@click.command("list")
+@project_option
+@click.option("--all", "everything", is_flag=True, help="List every scope.")
+@json_option
+def list_(project: str | None, everything: bool, as_json: bool) -> None:
+    """List servers, with their hosts and header names."""
+    from admin.service import server_views
+
+    context = open_context()
+    views = (
+        server_views.list_all(context) if everything else server_views.list_scope(context, project)
+    )
+    if as_json:
+        say_items(views)
+    elif views:
+        rows = (
+            (
+                v.name,
+                v.project,
+                v.url_host or v.transport,
+                v.auth_type,
+                ", ".join(v.header_names or v.env_names),
+                _state(v),
+            )
+            for v in views
+        )
+        say_table(rows, ("NAME", "PROJECT", "HOST", "AUTH", "HEADERS", "STATE"))
+    else:
+        say("No servers here yet. Add one: hushgate add NAME URL -H x-api-key")
+    for view in views:
+        if view.problem:
+            warn(f"Warning: {view.name} is skipped: {view.problem}")
+    if not (as_json or everything or project) and (projects := server_views.projects(context)):
+        say(f"Projects: {', '.join(projects[:20])}{', …' * (len(projects) > 20)} (see --all)")
+
+
+@click.command()
+@click.argument("name")
+@project_option
+@json_option
+def show(name: str, project: str | None, as_json: bool) -> None:
+    """Show one server, and which of its headers are redacted. Never shows a value."""
+    from admin.service import server_views
+
+    view = server_views.show(open_context(), project, name)
+    if as_json:
+        say_json(view)
+        return
+    rows: list[tuple[str, object]] = [
+        ("Name", view.name),
+        ("Scope", f"project {view.project}" if view.project else "personal"),
+        ("Hides", "the personal server of this name" if view.hides_personal else None),
+        ("Host", view.url_host),
+        ("Transport", view.transport),
+        ("Auth", view.auth_type),
+        *(("Header", _header_note(view, header)) for header in view.header_names),
+        ("Variables", ", ".join(view.env_names)),
+        ("TLS files", ", ".join(view.tls_files)),
+        (
+            "Allowed tools",
+            None if view.tools.allow is None else ", ".join(view.tools.allow) or "none",
+        ),
+        ("Denied tools", ", ".join(view.tools.deny)),
+        ("Pinned", "yes" if view.pinned else None),
+        ("Calls a minute", view.calls_per_minute),
+        ("State", _state(view)),
+        ("Problem", view.problem),
+        ("Created", view.created_at),
+        ("Updated", view.updated_at),
+    ]
+    say_table(row for row in rows if row[1])
+
+
+def _header_note(view: "ServerView", name: str) -> str:
+    source = f"from {view.references[name]}, " if name in view.references else ""
+    return f"{name}  ({source}{'' if name in view.redacted_headers else 'not '}redacted in replies)"
+
+
+@click.command()
+@click.argument("name")
+@project_option
+@json_option
+def test(name: str, project: str | None, as_json: bool) -> None:
+    """Speak MCP to a server with its stored keys, and say which step fails."""
+    from admin.service import probes, servers
+
+    context = open_context()
+    [result] = probes.test_many(context, [servers.get(context, project, name)])
+    if as_json:
+        say_json(result)
+    elif result.ok:
+        say(f"{result.name}: OK in {result.duration_ms} ms. {result.message}")
+    else:
+        warn(f"{result.name}: failed ({result.failed_step}). {result.message}")
+    click.get_current_context().exit(0 if result.ok else 1)
+
+
+COMMANDS = [list_, show, test]

@@ -1,0 +1,39 @@
+"""Starting the gateway, and seeing it work."""
+
+import click
+
+from admin.cli.common import current_settings
+from admin.cli.output import say
+
+
+@click.command()
+@click.option("--listen", metavar="HOST:PORT", help="Where harnesses call (HUSHGATE_LISTEN).")
+@click.option(
+    "--admin-listen", metavar="HOST:PORT", help="The API and page (HUSHGATE_ADMIN_LISTEN)."
+)
+@click.option("--drain-seconds", metavar="N", help="How long calls get to finish at a stop.")
+@click.option("--debug", is_flag=True, default=None, help="Also log admin requests and reloads.")
+@click.option("--detach", is_flag=True, help="Run in the background; `hushgate stop` ends it.")
+def serve(detach: bool, **flags: object) -> None:
+    """Run the gateway and the admin listener."""
+    settings = current_settings(**flags)
+    if detach:
+        from admin.service.background import start_detached
+
+        running = start_detached(settings)
+        say(f"The gateway runs at {running.gateway_url} (process {running.pid}).")
+        return
+    from admin import serve as process
+
+    process.serve(settings)
+
+
+@click.command()
+def demo() -> None:
+    """Show the whole job in a scratch home, with no account and no network."""
+    from admin.demo import run_demo
+
+    run_demo(say)
+
+
+COMMANDS = [serve, demo]

@@ -1,0 +1,181 @@
+"""The process: two listeners and their workers, from start to a clean stop."""
+
+import asyncio
+import gc
+import logging
+import os
+import shlex
+import shutil
+import signal
+import ssl
+import sys
+from collections.abc import Callable
+from contextlib import suppress
+from typing import NoReturn
+
+from aiohttp import web
+
+from admin.api.app import AdminApi, problem
+from admin.service.admin_tokens import OWNER_TOKEN_FILE
+from admin.service.running import Running, announce
+from contract import __version__
+from contract.errors import HushgateError, describe_crash
+from contract.settings import Settings, is_loopback
+from contract.times import now
+from gateway.app import Gateway
+from gateway.listener import Listener
+from store.kinds import SERVERS
+from store.store import Store
+
+log = logging.getLogger("hushgate")
+
+
+def serve(settings: Settings) -> NoReturn:
+    print(f"hushgate {__version__}", file=sys.stderr, flush=True)
+    _check_exposure(settings)
+    tls = _server_tls(settings)
+    store = Store(settings)
+    _tune_process()
+    with asyncio.Runner(loop_factory=_loop_factory()) as runner:
+        status = runner.run(_run(settings, store, tls))
+        os._exit(status)  # a thread that waits on a dead database must not hold up the exit
+
+
+def _check_exposure(settings: Settings) -> None:
+    exposed = [a for a in (settings.listen, settings.admin_listen) if not is_loopback(a.host)]
+    has_tls = settings.tls_cert or settings.behind_tls_proxy
+    if exposed and not (has_tls and settings.allowed_hosts):
+        raise HushgateError(
+            f"Refusing to listen on {exposed[0]}, which is beyond loopback: tokens would cross the "
+            "network. Set HUSHGATE_TLS_CERT and HUSHGATE_TLS_KEY, or, if a TLS proxy is in front, "
+            "HUSHGATE_BEHIND_TLS_PROXY=true; and name the hosts in HUSHGATE_ALLOWED_HOSTS."
+        )
+
+
+def _server_tls(settings: Settings) -> ssl.SSLContext | None:
+    if not (settings.tls_cert or settings.tls_key):
+        return None
+    if not (settings.tls_cert and settings.tls_key):
+        raise HushgateError("TLS needs both HUSHGATE_TLS_CERT and HUSHGATE_TLS_KEY.")
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    try:
+        context.load_cert_chain(settings.tls_cert, settings.tls_key, password="")
+    except OSError as error:
+        cause = (
+            "not a matching, unencrypted PEM pair"
+            if isinstance(error, ssl.SSLError)
+            else error.strerror
+        )
+        raise HushgateError(
+            f"Cannot use HUSHGATE_TLS_CERT and HUSHGATE_TLS_KEY: {cause}."
+        ) from None
+    return context
+
+
+def _tune_process() -> None:
+    # Admin work runs in threads; at the default of 5 ms each would delay every step of a call.
+    sys.setswitchinterval(0.0002)
+    if sys.platform != "win32":
+        import resource
+
+        resource.setrlimit(resource.RLIMIT_CORE, (0, 0))  # a core dump would hold the keys
+        soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+        for wanted in (hard, 65_536, 10_240):  # a stream takes two; macOS refuses "unlimited"
+            with suppress(ValueError, OSError):
+                resource.setrlimit(resource.RLIMIT_NOFILE, (max(wanted, soft), hard))
+                break
+
+
+def _loop_factory() -> Callable[[], asyncio.AbstractEventLoop] | None:
+    if sys.platform == "win32":
+        return None
+    import uvloop
+
+    return uvloop.new_event_loop
+
+
+async def _run(settings: Settings, store: Store, tls: ssl.SSLContext | None) -> int:
+    stop = _stop_on_signal()
+    gateway = Gateway(settings, store)
+    gateway.log.take_over_logging(debug=settings.debug)
+    await gateway.routes.refresh()
+    runner = web.AppRunner(AdminApi(gateway).application())
+    await runner.setup()
+    assert runner.server is not None
+    front = Listener(gateway.handle, gateway.refuse)
+    admin = Listener(runner.server.request_handler, problem, runner.server.request_factory)
+    front_address = await front.listen(settings.listen, tls, "HUSHGATE_LISTEN")
+    admin_address = await admin.listen(settings.admin_listen, tls, "HUSHGATE_ADMIN_LISTEN")
+    if settings.socket:
+        await front.listen_on_socket(settings.socket)
+    running = Running(
+        pid=os.getpid(),
+        version=__version__,
+        gateway_url=front_address.url(tls=tls is not None),
+        admin_url=admin_address.url(tls=tls is not None),
+        started_at=now(),
+        tls_cert=str(settings.tls_cert) if tls else None,
+    )
+    has_servers = await gateway.store.read(lambda tx: tx.count(SERVERS) > 0)
+    gateway.log.say(_greeting(settings, running, has_servers))
+    gc.freeze()  # what is loaded now lives for good, and need not be scanned again
+    gc.set_threshold(20_000)
+
+    jobs = [*gateway.workers(), _watch(gateway, [front, admin])]
+    workers = [asyncio.create_task(job) for job in jobs]
+    with announce(settings, running):
+        await asyncio.wait([stop, *workers], return_when=asyncio.FIRST_COMPLETED)
+        dead = [worker for worker in workers if worker.done()]
+        for worker in dead:
+            error = None if worker.cancelled() else worker.exception()
+            cause = error if isinstance(error, HushgateError) else error and describe_crash(error)
+            log.error("Stopping, because a part of the gateway died: %s", cause)
+        # With a worker gone, revocations may no longer hold, so calls get little time.
+        seconds = min(settings.drain_seconds, 2) if dead else settings.drain_seconds
+        workers[-1].cancel()
+        gateway.open.stop()
+        await asyncio.gather(front.drain(seconds), admin.drain(seconds))
+        await gateway.close()
+        gateway.log.close()
+        if settings.socket:
+            settings.socket.unlink(missing_ok=True)
+    return 1 if dead else 0
+
+
+def _stop_on_signal() -> "asyncio.Future[None]":
+    loop = asyncio.get_running_loop()
+    stop: asyncio.Future[None] = loop.create_future()
+
+    def on_signal(number: int) -> None:
+        if stop.done():
+            os._exit(128 + number)
+        stop.set_result(None)
+
+    for number in (signal.SIGINT, signal.SIGTERM):
+        if sys.platform == "win32":
+            signal.signal(
+                number, lambda received, _: loop.call_soon_threadsafe(on_signal, received)
+            )
+        else:
+            loop.add_signal_handler(number, on_signal, number)
+    return stop
+
+
+async def _watch(gateway: Gateway, listeners: list[Listener]) -> None:
+    while all(listener.is_accepting() for listener in listeners):
+        if not all(sink.thread.is_alive() for sink in gateway.log.sinks):
+            raise HushgateError("A log writer has stopped.")
+        await asyncio.sleep(0.5)
+    raise HushgateError("A listener no longer accepts connections.")
+
+
+def _greeting(settings: Settings, running: Running, has_servers: bool) -> str:
+    command = "hushgate" if shutil.which("hushgate") else shlex.quote(sys.argv[0])
+    token = "HUSHGATE_ADMIN_TOKEN" if settings.admin_token else settings.home / OWNER_TOKEN_FILE
+    step = "install" if has_servers else "add NAME https://HOST/mcp -H x-api-key"
+    return (
+        f"  Gateway  {running.gateway_url}/mcp/NAME\n"
+        f"  Admin    {running.admin_url}  (token: {token})\n"
+        f"  Home     {settings.home}\n"
+        f"Next, in another terminal: {command} {step}"
+    )
