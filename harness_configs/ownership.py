@@ -30,21 +30,18 @@ def leads_to_hushgate(entry: Entry) -> bool:
 
 def same_connection(found: Entry, wanted: Entry) -> bool:
     """A harness that saves its file may add or drop empty members."""
-    return _filled(found) == _filled(wanted)
+    return bool(_filled(found) == _filled(wanted))
 
 
-def masked_diff(
-    place: Place, old: Mapping[str, Entry], new: Mapping[str, Entry], safe: list[Entry]
-) -> str:
-    """The entries that change, with every text hidden that is not also in one of `safe`.
+def masked_diff(place: Place, old: Mapping[str, Entry], new: Mapping[str, Entry]) -> str:
+    """The entries that change. `new` holds no secret; a text that is only in `old` is hidden.
 
     The file's own lines are not shown, since any of them may hold a key.
     """
-    public = {text for entry in safe for text in _texts(entry)}
-    public |= {"http", "sse", "stdio", "remote", "local", "static", "streamable-http"}
+    public = {*_texts(dict(new)), "http", "sse", "stdio", "remote", "local", "static"}
     before, after = (
-        config_text(place, _masked(dict(side), public)).splitlines() if side else []
-        for side in (old, new)
+        config_text(place, side).splitlines() if side else []
+        for side in (_masked(dict(old), public), new)
     )
     return "\n".join(difflib.unified_diff(before, after, str(place), str(place), n=20, lineterm=""))
 

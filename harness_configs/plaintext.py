@@ -13,7 +13,8 @@ from contract.credentials import is_credential, looks_random
 
 _IDENTIFIER = re.compile(r"(?i)(^|[-_.])(ids?|uuid|host(name)?|user(name)?|region|version|model)$")
 _PATH = re.compile(r"(~|\.{1,2}|[A-Za-z]:)?[/\\][^+=]*")
-_SWITCH = re.compile(r"(?i)true|false|yes|no|on|off|none|null|oauth2?|bearer|basic|\d{1,6}")
+_SWITCH = re.compile(r"(?i)true|false|yes|no|on|off|none|null|oauth2?|bearer|basic|[01]")
+_AMOUNT = re.compile(r"(?i)(^|[-_])(max|min|limit|timeout|ttl|size|count)|tokens$")
 _URL = re.compile(r"[A-Za-z][\w+.:-]{0,30}://(?:([^/?#\s]*)@)?[^/?#\s]*([^?#\s]*)\??([^#\s]*)")
 _ASSIGNMENT = re.compile(r"""(?<![\w.-])([\w.-]+)["']?\s*[=:]\s*["']?((?:\w+ )?[^\s"',;&]+)""")
 _SCHEME = re.compile(r"(?i)(bearer|basic|token|api-?key) +")
@@ -36,7 +37,7 @@ def secrets_in(name: str, value: str) -> list[str]:
         return found + list(_assigned_secrets(_URL.sub(" ", value)))
     if scheme := _SCHEME.match(value):
         return [value[scheme.end() :]]
-    if not value or _SWITCH.fullmatch(value):
+    if not value or _is_option(name, value):
         return []
     if _is_key_name(name):
         is_file = _PATH.fullmatch(value) and not looks_random(value) and re.search(r"\.\w", value)
@@ -95,8 +96,12 @@ def _secrets_in_line(line: str) -> list[str]:
 def _assigned_secrets(text: str) -> Iterator[str]:
     """`--token=…`, `Password=…;` and `{"Authorization": "Bearer …"}`."""
     for name, value in _ASSIGNMENT.findall(text):
-        if _is_key_name(name) and not _SWITCH.fullmatch(value) and not _PATH.fullmatch(value):
+        if _is_key_name(name) and not _is_option(name, value) and not _PATH.fullmatch(value):
             yield _SCHEME.sub("", value, count=1)
+
+
+def _is_option(name: str, value: str) -> bool:
+    return bool(_SWITCH.fullmatch(value) or (value.isdigit() and _AMOUNT.search(name)))
 
 
 def _is_key_name(name: str) -> bool:
@@ -105,7 +110,7 @@ def _is_key_name(name: str) -> bool:
 
 def is_plain_setting(name: str, value: str) -> bool:
     """Whether a variable is surely no key, and would not affect hushgate if it were set for it."""
-    known = _SETTING.search(name) or (_SWITCH.fullmatch(value) and not _is_key_name(name))
+    known = _SETTING.search(name) or _is_option(name, value)
     return bool(known) and not _STEERING.match(name) and not header_secrets(name, value)
 
 

@@ -1,0 +1,55 @@
+"""Handing a harness what it needs as it starts: `hushgate run`, and the header helper."""
+
+from pathlib import Path
+
+import click
+
+from admin.cli.common import open_context, project_option
+from admin.cli.output import warn
+
+
+@click.command(context_settings={"allow_interspersed_args": False})
+@project_option
+@click.argument("command", nargs=-1, required=True, type=click.UNPROCESSED)
+def run(project: str | None, command: tuple[str, ...]) -> int:
+    """Start COMMAND with the keys of the servers that are installed in direct mode.
+
+    For example: `hushgate run -- codex`. The command takes hushgate's place, so signals and the
+    exit status are its own. Gateway mode needs none of this.
+    """
+    import os
+    import shutil
+
+    from admin.service.direct_run import release_variables
+    from admin.service.stdio_servers import Launch, become
+    from contract.rules import check_project
+
+    program = shutil.which(command[0])
+    if program is None:
+        raise click.ClickException("The command is not on the PATH, or cannot be run.")
+    context = open_context()
+    environment = release_variables(context, check_project(project), program, os.environ)
+    context.store.close()
+    for warning in environment.warnings:
+        warn(warning)
+    if not (environment.servers or environment.warnings):
+        warn("No server is installed in direct mode for this scope, so no variable is set.")
+    return become(Launch([program, *command[1:]], environment.variables))
+
+
+@click.command("client-header", hidden=True)
+@click.argument("token_file", type=click.Path(path_type=Path))
+def client_header(token_file: Path) -> None:
+    """Print the Authorization header of a client, for a harness's header helper."""
+    import json
+
+    from contract.tokens import CLIENT_PREFIX
+    from store.files import read_token
+
+    token = read_token(token_file).reveal()
+    if not token.startswith(CLIENT_PREFIX):
+        raise click.ClickException(f"{token_file} holds no client token.")
+    click.echo(json.dumps({"Authorization": f"Bearer {token}"}))
+
+
+COMMANDS = [run, client_header]

@@ -1,0 +1,86 @@
+"""What the commands that write harness configs share."""
+
+import sys
+from collections.abc import Callable
+from typing import TYPE_CHECKING, TypeVar
+
+import click
+
+from admin.cli.common import current_settings, open_context, project_option
+from admin.cli.output import say, warn
+
+if TYPE_CHECKING:
+    from admin.service.install_catalog import Catalog
+    from contract.settings import Settings
+    from harness_configs.harnesses import Harness
+
+F = TypeVar("F", bound=Callable[..., object])
+
+dry_run_option = click.option(
+    "--dry-run", is_flag=True, help="Show what would change, with secrets masked. Change nothing."
+)
+mode_choice = click.Choice(["gateway", "direct"], case_sensitive=False)
+
+
+def choice_options(command: F) -> F:
+    options = [
+        click.option(
+            "--mode",
+            type=mode_choice,
+            default="gateway",
+            show_default=True,
+            help="direct: the harness calls each upstream itself, and so is given the keys.",
+        ),
+        project_option,
+        click.option(
+            "--only", multiple=True, metavar="SERVER", help="Only these; repeat it, or use commas."
+        ),
+        click.option(
+            "--bridge", is_flag=True, help="Use `hushgate stdio` instead of HTTP entries."
+        ),
+        click.option(
+            "--ignore-policy",
+            is_flag=True,
+            help="Direct mode: include servers whose tool lists, pin or rate limit it bypasses.",
+        ),
+    ]
+    for option in reversed(options):
+        command = option(command)
+    return command
+
+
+def named_harness(name: str) -> "Harness":
+    from contract.errors import NotFoundError
+    from harness_configs.harnesses import find_harness
+
+    try:
+        return find_harness(name)
+    except NotFoundError as error:
+        raise click.UsageError(str(error)) from None
+
+
+def open_catalog() -> "Catalog":
+    from admin.service.install_catalog import Catalog, is_remote
+
+    settings = current_settings()
+    return Catalog(settings, None if is_remote(settings) else open_context())
+
+
+def end_with_gateway(settings: "Settings", *, ask: bool) -> None:
+    """Say whether the gateway runs. Only a person at a terminal is offered to start it."""
+    from admin.service.running import find_running
+
+    running = find_running(settings)
+    if running is None and settings.url:
+        say("No gateway is running on this home; harnesses will call the one at HUSHGATE_URL.")
+        return
+    if running is None:
+        warn("The gateway is not running, and harnesses cannot reach remote servers until it is.")
+        if not (ask and sys.stdin.isatty() and click.confirm("Start it now?", default=True)):
+            warn("Run `hushgate serve --detach`, or `hushgate service install` for every login.")
+            return
+        from admin.service.background import start_detached
+
+        running = start_detached(settings)
+        say("To have it start at each login, run `hushgate service install`.")
+    say(f"The gateway is running at {running.gateway_url}.")

@@ -1,0 +1,28 @@
+import os
+
+import pytest
+
+
+@pytest.fixture
+def hushgate(hushgate):
+    """Configs name a port, though nothing listens there unless a test serves on a free one."""
+    hushgate.env["HUSHGATE_LISTEN"] = "127.0.0.1:39999"
+    return hushgate
+
+
+@pytest.fixture
+def home(hushgate, monkeypatch):
+    """The user's home, also for the service layer in this process."""
+    for name in list(os.environ):
+        if not name.startswith("PYTEST"):
+            monkeypatch.delenv(name)
+    for name, value in hushgate.env.items():
+        monkeypatch.setenv(name, value)
+    return hushgate.user_home
+
+
+@pytest.fixture
+def project(hushgate, home):
+    folder = hushgate.folder / "shop"
+    folder.mkdir()
+    return folder

@@ -1,0 +1,261 @@
+import json
+import re
+import shutil
+from pathlib import Path
+
+import pytest
+
+from admin.service import imports
+from admin.service.config_scan import Scan
+from admin.service.import_plan import plan_import
+from admin.service.install_records import load_records
+from admin.service.installs import refresh
+from contract.errors import StoreError
+from harness_configs.files import ConfigFile
+from store.kinds import SERVERS
+from tests.admin.harnesses.helpers import (
+    KEY,
+    URL,
+    clients_of,
+    commit_all,
+    files_holding,
+    read,
+    snapshot,
+    store,
+    write,
+)
+
+SAMPLES = Path(__file__).parents[2] / "harness_configs/samples"
+EXPECTED = json.loads((SAMPLES / "expected.json").read_bytes())["files"]
+VARIABLES = {
+    name: f"sample-from-{name.lower()}"
+    for name in ("FORGE_TOKEN", "METRICS_APP_KEY", "ERRORS_TOKEN", "CRM_KEY")
+}
+
+
+def remote(key=KEY, url=URL, **more):
+    return {"url": url, "headers": {"x-api-key": key}, **more}
+
+
+def cursor(folder, **entries):
+    return write(folder / ".cursor/mcp.json", {"mcpServers": entries})
+
+
+def stored(context):
+    with context.store.read() as tx:
+        return {server.key: server for server in tx.values(SERVERS)}
+
+
+def sent_by(server):
+    headers = {header.name.lower(): header.value.reveal() for header in server.headers}
+    return headers | ({"authorization": f"Bearer {server.token.reveal()}"} if server.token else {})
+
+
+def expanded(text):
+    return re.sub(r"\$\{(\w+)(?::-(\w+))?\}", lambda m: VARIABLES.get(m[1], m[2]), text)
+
+
+@pytest.mark.parametrize("in_place", [True, False], ids=["in-place", "elsewhere"])
+@pytest.mark.parametrize("sample", EXPECTED, ids=lambda sample: sample["file"])
+def test_each_sample_gives_the_expected_servers(hushgate, context, home, project, sample, in_place):
+    base = home if sample["base"] == "home" else project
+    path = base / sample["path"] if in_place else project / sample["file"]
+    path.parent.mkdir(parents=True, exist_ok=True)
+    shutil.copy(SAMPLES / sample["file"], path)
+    done = hushgate.run("import", "--yes", path, status=int(not sample["valid"]), **VARIABLES)
+    assert "sample-" not in done.stdout + done.stderr
+    rows = list(stored(context).values())
+    for entry in sample["servers"]:
+        headers = entry["headers"] | {k: expanded(v) for k, v in entry["header_refs"].items()}
+        if "${input:" in str(headers) or not (
+            headers or entry["url_secrets"] or entry["env_secrets"]
+        ):
+            assert f"  {entry['name']} in " in done.stdout.partition("Left as it is")[2]
+        elif entry["url"]:
+            wanted = entry["url"], {name.lower(): value for name, value in headers.items()}
+            (row,) = [row for row in rows if row.url and (row.url.reveal(), sent_by(row)) == wanted]
+            assert row.transport == entry["transport"].replace("mcp-remote", "http")
+            rows.remove(row)
+        else:
+            (row,) = [row for row in rows if row.name == entry["name"]]
+            assert entry["env_secrets"].items() <= {
+                (name, value.reveal()) for name, value in row.command.env.items()
+            }
+            rows.remove(row)
+    assert rows == []
+    text = path.read_bytes().decode()
+    assert [kept for kept in sample["keep"] if kept not in text] == []
+    assert (text[0] == "\ufeff", "\r\n" in text) == (sample["bom"], sample["crlf"])
+    assert not sample["crlf"] or text.count("\n") == text.count("\r\n")
+    assert files_holding(hushgate.folder, "sample-") == [path] * (not sample["valid"])
+    assert refresh(context) == []
+    hushgate.run("import", "--undo")
+    assert path.read_bytes() == (SAMPLES / sample["file"]).read_bytes()
+    assert clients_of(context) == {}
+
+
+def test_one_server_is_one_row_and_another_key_is_another(hushgate, context, home):
+    cursor(home, demo=remote(), **{"Demo Too": remote()})
+    write(home / ".gemini/settings.json", {"mcpServers": {"demo": remote()}})
+    zed = write(home / ".config/zed/settings.json", {"context_servers": {"demo": remote("other")}})
+    said = hushgate.run("import", "--yes").stdout
+    assert list(stored(context)) == ["/demo", "/demo-zed"]
+    assert "stored once" in said and "another address or key" in said
+    assert read(zed)["context_servers"]["demo"]["url"].endswith("/mcp/demo-zed")
+    assert clients_of(context)["zed"].servers == ("demo-zed",)
+    before = snapshot(home)
+    assert "nothing to import" in hushgate.run("import", "--yes").stdout
+    assert snapshot(home) == before
+
+
+def test_an_imported_server_spreads_only_when_installed(hushgate, context, home):
+    hushgate.run("install", "zed")
+    cursor(home, demo=remote())
+    hushgate.run("import", "--yes")
+    store(context, "new", token="another")
+    assert refresh(context) == ["Zed (~/.config/zed/settings.json): added new."]
+    assert clients_of(context)["zed"].servers == ("new",)
+    assert "added demo" in hushgate.run("install", "zed").stdout
+
+
+def test_two_folders_of_one_name_stay_two_projects(hushgate, context, home):
+    store(context, "there", project="api")
+    folders = {f"/{name}/api": {"mcpServers": {"demo": remote()}} for name in ("a", "b")}
+    write(home / ".claude.json", {"projects": folders})
+    hushgate.run("import", "--yes")
+    assert list(stored(context)) == ["api-2/demo", "api-3/demo", "api/there"]
+
+
+def test_nothing_changes_without_a_yes(hushgate, context, home):
+    cursor(home, demo=remote())
+    before = snapshot(home)
+    assert "x-api-key" in hushgate.run("import", "--dry-run").stdout
+    hushgate.run("import", stdin="n\n", status=1)
+    hushgate.run("import", status=1)
+    assert (snapshot(home), stored(context)) == (before, {})
+
+
+def test_a_repositorys_file_is_imported_only_when_confirmed(hushgate, context, project):
+    cursor(project, demo=remote("${env:CLOUD_KEY}"))
+    write(project / ".mcp.json", {"mcpServers": {"other": remote(type="http")}})
+    said = hushgate.run("import", "--yes", cwd=project, CLOUD_KEY=KEY).stdout
+    assert "reads the variable CLOUD_KEY" in said and stored(context) == {}
+    hushgate.run("import", cwd=project, stdin="y\nn\ny\n", CLOUD_KEY=KEY)
+    assert list(stored(context)) == ["shop/other"]
+
+
+def test_a_tracked_entry_stays_unless_it_holds_a_key(hushgate, context, project):
+    shared = remote("${env:TEAM_KEY}")
+    path = cursor(project, shared=shared, leaked=remote())
+    commit_all(project)
+    said = hushgate.run("import", "--yes", path, TEAM_KEY="set-for-this-user").stdout
+    assert read(path)["mcpServers"]["shared"] == shared and list(stored(context)) == ["shop/leaked"]
+    assert re.search(r"Rotate the keys:\n  the git history of .*: leaked\n", said)
+    assert not files_holding(project, "hushgate_client_", KEY)
+
+
+def test_a_key_leaves_comments_and_other_copies_are_named(hushgate, context, home):
+    text = f'[mcp_servers.demo]\nurl = "{URL}?key={KEY}"\n[x]\n# was {KEY}, see the wiki\n'
+    path = write(home / ".codex/config.toml", text)
+    write(home / ".codex/config.toml.bak", text)
+    said = hushgate.run("import", "--yes").stdout
+    assert "# was [moved to hushgate], see the wiki\n" in path.read_text()
+    assert said.endswith("Rotate the keys:\n  ~/.codex/config.toml.bak: demo\n")
+
+
+@pytest.mark.parametrize(
+    ("entry", "reason"),
+    [
+        (remote("${env:UNSET_KEY}"), "the variable UNSET_KEY is not set"),
+        (remote("${file:~/none}"), "the file ~/none cannot be read"),
+        (remote(url="http://lan.example/mcp"), "Plain http"),
+        (remote("a\nb" + KEY), "line break"),
+        (remote(auth={"CLIENT_ID": "a"}), "own OAuth"),
+        ({"url": URL, "headers": {"X-Toolsets": "issues"}}, "own OAuth"),
+        ({"url": URL, "headers": [KEY]}, "not a table"),
+        ({"command": "x", "args": ["--port", "80"], "env": {"MAX_TOKENS": "9"}}, "holds no key"),
+        (KEY, "neither a url nor a command"),
+    ],
+)
+def test_an_entry_that_cannot_be_taken_is_left_with_the_reason(hushgate, home, entry, reason):
+    path = cursor(home, odd=entry, demo=remote("another-key-1234"))
+    said = hushgate.run("import", "--yes").stdout
+    assert reason in said and KEY not in said
+    assert read(path)["mcpServers"]["odd"] == entry and "another" not in path.read_text()
+
+
+def test_what_the_rules_refuse_is_adapted_where_it_can_be(hushgate, context, home):
+    write(home / "key.txt", f"{KEY}\r\n")
+    headers = {"Accept": "*/*", "X-Empty": "", "X-Key": "${file:~/key.txt}"}
+    cursor(home, 日本語={"url": "https://me:p%40ss@h.example/", "headers": headers})
+    hushgate.run("import", "--yes")
+    server = stored(context)["/server"]
+    assert server.url.reveal() == "https://h.example/"
+    assert sent_by(server) == {"x-key": KEY, "authorization": "Basic bWU6cEBzcw=="}
+
+
+def test_a_project_entry_is_read_with_what_it_inherits(hushgate, context, home, project):
+    user = f'[mcp_servers.demo]\nurl = "{URL}"\nhttp_headers = {{ x-api-key = "{KEY}" }}\n'
+    own = write(project / ".codex/config.toml", user.replace("x-api-key", "x-team-key"))
+    hushgate.run("import", "--yes", own, write(home / ".codex/config.toml", user))
+    assert stored(context)["shop/demo"].header_names == ("x-api-key", "x-team-key")
+    assert not files_holding(hushgate.folder, KEY)
+
+
+def test_undo_keeps_what_else_has_changed(hushgate, context, home):
+    path = cursor(home, a=remote(), b=remote("key-of-b-1234"), c=remote("key-of-c-1234"))
+    hushgate.run("import", "--yes")
+    entries = read(path)["mcpServers"]
+    changed = {"b": {"url": "https://mine.example"}, "d": {"command": "x"}}
+    cursor(home, a=entries["a"] | {"timeout": 5}, **changed)
+    assert "pointed elsewhere" in hushgate.run("import", "--undo").stdout
+    assert read(path)["mcpServers"] == {
+        "a": remote(timeout=5),
+        "c": remote("key-of-c-1234"),
+        **changed,
+    }
+
+
+def import_in_process(context, folder):
+    scan = Scan(load_records(context.settings))
+    scan.add_existing(folder)
+    return plan_import(context, scan, lambda _: False)
+
+
+@pytest.mark.parametrize("after_writing", [False, True])
+def test_an_interrupted_import_loses_nothing_and_can_be_run_again(
+    hushgate, context, home, monkeypatch, after_writing
+):
+    cursor(home, demo=remote("key-of-cursor-1"))
+    write(home / ".claude.json", {"projects": {"/a/api": {"mcpServers": {"demo": remote()}}}})
+    before, replace = snapshot(home), ConfigFile.replace
+
+    def killed(*arguments, **options):
+        if after_writing:
+            replace(*arguments, **options)
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr(ConfigFile, "replace", killed)
+    with pytest.raises(KeyboardInterrupt):
+        imports.apply_import(context, import_in_process(context, home))
+    hushgate.run("import", "--yes")
+    assert list(stored(context)) == ["/demo", "api/demo"]
+    assert not files_holding(hushgate.folder, KEY, "key-of-cursor") and refresh(context) == []
+    hushgate.run("import", "--undo")
+    assert snapshot(home) == before
+
+
+def test_no_entry_is_rewritten_unless_its_key_reads_back(context, home, monkeypatch):
+    path = cursor(home, demo=remote())
+    monkeypatch.setattr(imports.servers, "insert", lambda *_: None)
+    with pytest.raises(StoreError, match="does not read back"):
+        imports.apply_import(context, import_in_process(context, home))
+    assert KEY in path.read_text()
+
+
+def test_a_key_that_changed_after_the_plan_is_not_overwritten(context, home):
+    path = cursor(home, demo=remote())
+    plan = import_in_process(context, home)
+    cursor(home, demo=remote("rotated-just-now"))
+    assert "demo" in imports.apply_import(context, plan)[0].skipped
+    assert "rotated-just-now" in path.read_text()
