@@ -1,0 +1,103 @@
+"""`hushgate service` and `hushgate stop`."""
+
+import os
+import sys
+from pathlib import Path
+
+import click
+
+from admin.cli.common import current_settings, open_context
+from admin.cli.output import say, warn
+
+
+@click.group()
+def service() -> None:
+    """Start the gateway at login, and again whenever it fails."""
+
+
+@service.command()
+@click.option("--dry-run", is_flag=True, help="Show the service's definition and change nothing.")
+def install(dry_run: bool) -> None:
+    """Install the service and start it, in place of a gateway that runs now.
+
+    The HUSHGATE_ settings, PATH and the proxy and CA variables are kept as they are now. Run this
+    again after changing them, or after an upgrade.
+    """
+    from admin.service import login_service
+
+    settings = current_settings()
+    unit = login_service.unit_for(settings)
+    if dry_run:
+        names = ", ".join(sorted(login_service.variables_to_save(settings)))
+        warn(f"Would keep {names} in {login_service.saved_file(settings.home)}.")
+        warn(f"Would write {unit.path}:")
+        click.echo(unit.text, nl=False)
+        return
+    needy = login_service.servers_needing_variables(open_context())
+    running = login_service.install(settings, _say_waiting)
+    say(f"Installed {unit.path}.")
+    say(f"The gateway is running at {running.gateway_url}, and starts at each login.")
+    if needy:
+        warn(
+            f"The service does not get your shell's variables, which {', '.join(needy)} read with "
+            "--from-env. Store the value, or use --from-file or --from-command."
+        )
+
+
+@service.command()
+def uninstall() -> None:
+    """Stop the gateway and remove the service. Servers and keys stay."""
+    from admin.service import login_service
+
+    if login_service.uninstall(current_settings(), _say_waiting):
+        say("The service is removed, and the gateway is stopped.")
+    else:
+        say("No service is installed.")
+
+
+@service.command(hidden=True)
+@click.argument("home", type=Path)
+@click.option("--saved", is_flag=True, help="Use the settings that `service install` kept.")
+@click.pass_context
+def run(context: click.Context, home: Path, saved: bool) -> int | None:
+    """`serve` in the background, which leaves the cause of a failure in a file."""
+    from admin.cli.commands.serve import serve
+    from admin.service import background, login_service
+    from admin.service.running import find_running
+    from contract.errors import HushgateError
+    from store.files import write_private
+
+    try:
+        if saved:
+            os.environ.update(login_service.saved_variables(home))
+            if find_running(current_settings()):  # a detached one outlived the last login
+                return 0
+            if sys.platform == "win32":
+                login_service.keep_running(home)
+                return 0
+        background.failure_file(home).unlink(missing_ok=True)
+        status: int | None = context.invoke(serve)
+        return status
+    except (HushgateError, OSError) as error:
+        write_private(background.failure_file(home), f"{error}\n".encode(errors="replace"))
+        raise
+
+
+@click.command()
+@click.option("--now", is_flag=True, help="Do not wait for calls in flight.")
+def stop(now: bool) -> None:
+    """Stop the running gateway. An installed service starts it again at the next login."""
+    from admin.service import background
+
+    stopped = background.stop(current_settings(), now=now, on_wait=_say_waiting)
+    for pid in stopped:
+        say(f"Stopped the gateway (process {pid}).")
+    if not stopped:
+        say("The gateway is not running.")
+
+
+def _say_waiting() -> None:
+    warn("Waiting for calls in flight to finish. `hushgate stop --now` cuts them off.")
+
+
+COMMANDS = [service, stop]

@@ -1,0 +1,94 @@
+"""The detached gateway, and `hushgate stop`."""
+
+import asyncio
+import os
+import socket
+import subprocess
+from concurrent.futures import ThreadPoolExecutor
+
+import psutil
+import pytest
+
+from admin.service.background import settings_variables, start_detached
+from admin.service.running import Running, announce, find_running
+from admin.service.unit_files import CUT_OFF_STATUS
+from contract.errors import HushgateError
+from contract.settings import load_settings
+from tests.support.hushgate import fetch
+from tests.support.upstream import eventually
+
+
+@pytest.fixture
+def settings(hushgate):
+    yield load_settings(hushgate.env)
+    hushgate.run("stop", "--now")
+
+
+def test_settings_survive_the_trip_through_variables(hushgate):
+    given = {
+        "HUSHGATE_LISTEN": "[::1]:9",
+        "HUSHGATE_KEEP_WARM": "false",
+        "HUSHGATE_DRAIN_SECONDS": "0",
+    }
+    variables = settings_variables(load_settings(hushgate.env | given, key_file="key"))
+    again = load_settings(variables)
+    assert (str(again.listen), again.keep_warm, again.drain_seconds) == ("[::1]:9", False, 0)
+    assert again.key_file.is_absolute()
+    assert again.admin_token.reveal() == hushgate.env["HUSHGATE_ADMIN_TOKEN"]
+    assert "HUSHGATE_MAX_HEADERS" not in variables
+
+
+def test_starts_that_race_make_one_gateway_which_stop_ends(settings, hushgate):
+    with ThreadPoolExecutor() as threads:
+        [running] = set(threads.map(start_detached, [settings] * 3))
+    assert fetch("GET", f"{running.gateway_url}/health").status == 200
+    assert os.getsid(running.pid) == running.pid
+    process = psutil.Process(running.pid)
+    assert not [file for file in process.open_files() if file.fd <= 2]  # nothing there can grow
+    assert hushgate.env["HUSHGATE_ADMIN_TOKEN"] not in " ".join(process.cmdline())
+    assert str(running.pid) in hushgate.run("stop").stdout
+    with pytest.raises(ConnectionError):
+        fetch("GET", f"{running.gateway_url}/live")
+    assert "not running" in hushgate.run("stop").stdout
+
+
+def test_a_start_that_fails_names_the_cause(settings, hushgate):
+    with socket.create_server(("127.0.0.1", 0)) as taken:
+        address = f"127.0.0.1:{taken.getsockname()[1]}"
+        with pytest.raises(HushgateError, match=f"did not start.*{address}"):
+            start_detached(load_settings(hushgate.env, listen=address))
+    assert find_running(settings) is None
+
+
+@pytest.mark.parametrize("now", [False, True])
+async def test_stop_waits_for_a_call_in_flight_unless_told_not_to(hushgate, upstream, now):
+    answer, release = upstream.handler, asyncio.Event()
+
+    async def slow(request, seen):
+        await release.wait()
+        return await answer(request, seen)
+
+    upstream.handler = slow
+    served = hushgate.serve()
+    served.add_server("demo", upstream.url)
+    headers = {"Authorization": f"Bearer {served.add_client()}"}
+    body = {"jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": {"name": "slow"}}
+    call = asyncio.create_task(
+        asyncio.to_thread(fetch, "POST", f"{served.url}/mcp/demo", body, headers)
+    )
+    await eventually(lambda: upstream.seen)
+    stop = hushgate.start("stop", *["--now"] * now, stderr=subprocess.PIPE)
+    if not now:
+        assert b"Waiting for calls" in await asyncio.to_thread(stop.stderr.readline)
+        release.set()
+    [outcome] = await asyncio.gather(call, return_exceptions=True)
+    assert (b'"ok"' in getattr(outcome, "body", b"")) != now
+    assert stop.wait(30) == 0
+    assert served.process.wait(30) == (CUT_OFF_STATUS if now else 0)
+
+
+def test_stop_spares_another_process_that_has_the_noted_id(hushgate, context):
+    with subprocess.Popen(["cat"], stdin=subprocess.PIPE) as other:
+        with announce(context.settings, Running(other.pid, "1", "", "", "")):
+            assert "another container" in hushgate.run("stop", status=1).stderr
+        assert other.poll() is None
