@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from admin.service.running import find_running
+from admin.service.running import find_running, pinned_context
 from contract.errors import InvalidError
 from contract.rules import check_url
 from contract.secret import Secret
@@ -17,13 +17,13 @@ def find_endpoint(settings: Settings, token_file: Path) -> Endpoint:
     if settings.url:
         return _named_endpoint(settings.url, token)
     # Never the default port on trust: while our gateway is down, anyone may be listening there.
-    running = find_running(settings)
+    running = find_running(settings, wait_seconds=0)
     if running is None:
         raise GatewayDownError(
             "The gateway is not running. Start it with `hushgate serve --detach`, "
             "or have it start at each login with `hushgate service install`."
         )
-    return Endpoint(running.gateway_url, token)
+    return Endpoint(running.gateway_url, token, tls=pinned_context(running))
 
 
 def _named_endpoint(url: str, token: Secret) -> Endpoint:

@@ -43,8 +43,8 @@ class CutOffError(Failure):
 class Link:
     """`locate` is asked again after a failure: the port may have moved, or the token changed."""
 
-    def __init__(self, server: str, locate: Callable[[], Endpoint]) -> None:
-        self._path = f"/mcp/{server}"
+    def __init__(self, path: str, locate: Callable[[], Endpoint]) -> None:
+        self._path = path
         self._locate = locate
         self._endpoint: Endpoint | None = None
         self._http: aiohttp.ClientSession | None = None

@@ -125,7 +125,7 @@ async def run_bridge(server: str, locate: Callable[[], Endpoint]) -> None:
         await relay.finish()
         pipes.output_closed.set()
 
-    async with contextlib.aclosing(Link(server, locate)) as link:
+    async with contextlib.aclosing(Link(f"/mcp/{server}", locate)) as link:
         relay = Relay(link, pipes)
         pipes.start(relay.accept, MAX_MESSAGE_BYTES)
         winding_down = asyncio.create_task(wind_down())
