@@ -80,7 +80,7 @@ def _reach_findings(job: Job, url: str) -> Iterator[Finding]:
         yield problem("config", f"{where} starts {reach.program[0]}, which has gone.", REPAIR)
 
 
-def proxy_findings(url: str) -> Iterator[Finding]:
+def proxy_findings(url: str, records: Records) -> Iterator[Finding]:
     if variable := proxy_in_the_way(url, os.environ):
         message = (
             f"{variable} is set and NO_PROXY does not exempt loopback. A harness that calls the "
@@ -88,7 +88,8 @@ def proxy_findings(url: str) -> Iterator[Finding]:
         )
         hosts = "127.0.0.1,localhost,::1"
         fix = f'export NO_PROXY="{hosts},$NO_PROXY" no_proxy="{hosts},$no_proxy"'
-        yield problem("proxy", message, fix)
+        bridged = records.installs and all(each.reach.bridge for each in records.installs)
+        yield (note if bridged else problem)("proxy", message, fix)
     else:
         yield fine("proxy", "No proxy variable takes loopback calls.")
 

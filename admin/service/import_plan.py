@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Callable, Hashable, Iterator
 from dataclasses import dataclass, field
 from itertools import chain, count
-from pathlib import Path
+from pathlib import Path, PureWindowsPath
 
 from msgspec.structs import replace
 
@@ -137,6 +137,8 @@ class _Planner:
         found = read_entry(place.harness, self._effective(place, name, entry), resolver)
         keys = [secret for _, secret in found.secrets()]
         _check(found, has_key=bool(keys or (resolver.asked and found.headers)))
+        if found.argv:
+            found.argv[0] = _anchored(found.argv[0], place, entry)
         draft, notes = draft_server(found, name, self.context.settings)
         draft = replace(draft, project=self._project(place.folder))
         server = self.known.get((draft.project, identity(draft)))
@@ -189,6 +191,16 @@ class _Planner:
             self.plan.projects[str(folder)] = name
             self.projects.add(name)
         return self.plan.projects[str(folder)]
+
+
+def _anchored(program: str, place: Place, entry: Entry) -> str:
+    """A relative path would hand the keys to whatever lies there in the harness's folder."""
+    if not os.path.dirname(program) or PureWindowsPath(program).is_absolute():
+        return program
+    path = os.path.join(place.folder or "", str(entry.get("cwd") or ""), program)
+    if not os.path.isabs(path) or "${" in path:
+        raise UnsuitableError("its command is a relative path. Make that absolute")
+    return os.path.normpath(path)
 
 
 def _check(found: Found, *, has_key: bool) -> None:

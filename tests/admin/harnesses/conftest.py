@@ -1,4 +1,5 @@
 import os
+import socket
 
 import pytest
 
@@ -19,6 +20,14 @@ def home(hushgate, monkeypatch):
     for name, value in hushgate.env.items():
         monkeypatch.setenv(name, value)
     return hushgate.user_home
+
+
+@pytest.fixture
+def closed_port():
+    """The URL of a port that this test holds and that refuses connections."""
+    with socket.socket() as held:
+        held.bind(("127.0.0.1", 0))
+        yield f"http://127.0.0.1:{held.getsockname()[1]}"
 
 
 @pytest.fixture

@@ -174,6 +174,7 @@ def test_a_key_leaves_comments_and_other_copies_are_named(hushgate, context, hom
         ({"url": URL, "headers": {"X-Toolsets": "issues"}}, "own OAuth"),
         ({"url": URL, "headers": [KEY]}, "not a table"),
         ({"command": "x", "args": ["--port", "80"], "env": {"MAX_TOKENS": "9"}}, "holds no key"),
+        ({"command": "./server", "env": {"KEY": KEY}}, "relative path"),
         (KEY, "neither a url nor a command"),
     ],
 )
@@ -200,6 +201,13 @@ def test_a_project_entry_is_read_with_what_it_inherits(hushgate, context, home, 
     hushgate.run("import", "--yes", own, write(home / ".codex/config.toml", user))
     assert stored(context)["shop/demo"].header_names == ("x-api-key", "x-team-key")
     assert not files_holding(hushgate.folder, KEY)
+
+
+def test_a_projects_relative_command_is_tied_to_its_folder(hushgate, context, project):
+    path = cursor(project, own={"command": "./serve", "cwd": "tools", "env": {"KEY": KEY}})
+    hushgate.run("import", "--yes", path)
+    assert stored(context)["shop/own"].command.argv[0].reveal() == str(project / "tools/serve")
+    assert read(path)["mcpServers"]["own"]["args"] == ["stdio", "own", "--project", "shop"]
 
 
 def test_undo_keeps_what_else_has_changed(hushgate, context, home):

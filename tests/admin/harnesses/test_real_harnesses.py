@@ -103,7 +103,7 @@ def test_an_acp_agent_takes_the_list(rig, add, mode):
 def test_behind_a_proxy_the_bridge_is_used(rig, add, harness):
     add(headers={"x-api-key": KEY})
     rig.serve()
-    assert "bridge" in rig.run("install", harness, HTTP_PROXY="http://127.0.0.1:9").stdout
+    assert "bridge" in rig.run("install", harness, HTTP_PROXY="http://proxy.example").stdout
     assert not files_holding(rig.hushgate.user_home, "hushgate_client_")
     assert worked(harness, reply := rig.call(harness), "personal"), reply
 
