@@ -1,5 +1,8 @@
 """`hushgate stdio`: the bridge to the gateway, and the starter of local servers."""
 
+import gc
+import os
+import time
 from typing import TYPE_CHECKING
 
 import click
@@ -70,7 +73,6 @@ def _check_project_of(settings: "Settings", client: str, project: str) -> None:
 
 
 def _from_store(settings: "Settings", name: str, project: str | None) -> int:
-    import os
     from contextlib import closing
 
     from admin.service import stdio_servers
@@ -89,20 +91,36 @@ def _from_store(settings: "Settings", name: str, project: str | None) -> int:
             token_file = stdio_servers.own_token_file(context, project)
     if server.command:
         return stdio_servers.become(launch)
-    # Even when another bridge made the client: the gateway may not have heard of it yet.
-    nudge(settings)
+    if time.time() - token_file.stat().st_mtime < 5:  # new, whichever bridge made the client
+        nudge(settings)
     return _bridge(settings, name, token_file)
 
 
 def _bridge(settings: "Settings", name: str, token_file: "Path") -> int:
+    gc.disable()  # what is loaded now lives for good, so scanning it would only cost time
+    _import_aiohttp_quickly()
     import asyncio
     from functools import partial
 
     from admin.service.bridge_endpoint import find_endpoint
     from gateway.bridge.relay import run_bridge
 
+    gc.freeze()
+    gc.enable()
     asyncio.run(run_bridge(name, partial(find_endpoint, settings, token_file)))
     return 0
+
+
+def _import_aiohttp_quickly() -> None:
+    """On import it loads every system CA, a fifth of the start. The bridge has its own context."""
+    own = os.environ.get("SSL_CERT_FILE")
+    os.environ["SSL_CERT_FILE"] = os.devnull
+    import aiohttp  # noqa: F401
+
+    if own is None:
+        del os.environ["SSL_CERT_FILE"]
+    else:
+        os.environ["SSL_CERT_FILE"] = own
 
 
 COMMANDS = [stdio]

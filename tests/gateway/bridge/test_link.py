@@ -1,5 +1,6 @@
 """Finding the gateway and the token, and losing them."""
 
+import asyncio
 import ssl
 from pathlib import Path
 
@@ -7,6 +8,7 @@ import pytest
 import trustme
 from aiohttp import web
 
+from tests.conformance.fixture.server import serving
 from tests.gateway.bridge.conftest import TOKEN, message
 from tests.support.upstream import Upstream
 
@@ -139,3 +141,31 @@ async def test_whoever_has_the_port_of_a_stopped_gateway_gets_no_token(
     bridge = await start_bridge("demo", "--client", "codex", HUSHGATE_LISTEN=listen)
     assert "not running" in (await bridge.ask(PING))["error"]["message"]
     assert not upstream.seen
+
+
+async def test_a_session_and_its_get_stream_outlive_a_restart(hushgate, start_bridge):
+    with serving() as url:
+        served = hushgate.serve()
+        served.add_server("demo", url)
+        bridge = await start_bridge()
+        await bridge.handshake()
+        await bridge.ask(PING)
+        hushgate.restart(served)
+        async with asyncio.timeout(60):
+            notify = message("tools/call", 2, name="notify_session")
+            while "method" not in (reply := await bridge.ask(notify)):
+                await asyncio.sleep(0.1)
+        assert reply["method"] == "notifications/tools/list_changed"
+        assert "new one" not in (await bridge.end())[1]
+
+
+async def test_a_local_gateway_with_tls_is_reached_by_its_certificate(
+    hushgate, upstream, start_bridge, tmp_path
+):
+    pem = tmp_path / "gateway.pem"
+    certificate = trustme.CA().issue_cert("gateway.example.com")
+    certificate.cert_chain_pems[0].write_to_path(pem)
+    certificate.private_key_pem.write_to_path(pem, append=True)
+    hushgate.run("add", "demo", upstream.url)
+    hushgate.serve(HUSHGATE_TLS_CERT=str(pem), HUSHGATE_TLS_KEY=str(pem))
+    assert "result" in await (await start_bridge()).ask(PING)
