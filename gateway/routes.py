@@ -28,6 +28,7 @@ Changes = set[tuple[str, str]] | None
 @dataclass
 class _Update:
     revision: int
+    stamp: int | None
     changes: Changes
     routes: dict[str, Route | str | None]  # a text says why the row is skipped; None is gone
     callers: dict[str, Caller | None]
@@ -37,7 +38,7 @@ class Routes:
     def __init__(self, store: AsyncStore, settings: Settings) -> None:
         self._store = store
         self._settings = settings
-        self._revision: int | None = None
+        self._position: tuple[int, int | None] | None = None  # a revision and its stamp
         # A row that is skipped keeps its place, so that it still hides a personal server.
         self._routes: dict[str, Route | str] = {}
         self._callers: dict[str, Caller] = {}
@@ -137,10 +138,13 @@ class Routes:
 
     def _read(self, tx: Transaction) -> _Update | None:
         """Runs in a thread. One edit opens one record."""
-        revision = tx.revision()
-        if revision == self._revision:
-            return None
-        changes = None if self._revision is None else tx.changes_since(self._revision)
+        revision, position = tx.revision(), self._position
+        changes = None
+        # After a failover or a point-in-time restore, the revision in memory may never have been.
+        if position and tx.stamp(position[0]) == position[1]:
+            if revision == position[0]:
+                return None
+            changes = tx.changes_since(position[0])
         servers: dict[str, Row[Server] | None]
         clients: dict[str, Row[Client] | None]
         if changes is None:
@@ -151,6 +155,7 @@ class Routes:
             clients = {n: tx.row(CLIENTS, n) for kind, n in changes if kind == CLIENTS.name}
         return _Update(
             revision,
+            tx.stamp(revision),
             changes,
             {key: self._route(row) if row else None for key, row in servers.items()},
             {name: _caller(row) if row else None for name, row in clients.items()},
@@ -182,7 +187,7 @@ class Routes:
                 del self._by_token_hash[old.client.token_hash]
             if caller:
                 self._callers[name] = self._by_token_hash[caller.client.token_hash] = caller
-        self._revision = update.revision
+        self._position = update.revision, update.stamp
         if update.routes or update.callers:
             log.debug("Loaded %d servers and %d clients.", len(update.routes), len(update.callers))
         for listener in self.on_change:

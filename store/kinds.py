@@ -26,7 +26,12 @@ SERVERS = Kind(  # named by `server_key`
     label=lambda server: {"urlHost": server.host, "headerNames": server.header_names},
 )
 CLIENTS = Kind("client", Client, followed=True)
-SESSIONS = Kind("session", Session, followed=True)
+SESSIONS = Kind(
+    "session",
+    Session,
+    followed=True,
+    label=lambda session: {"client": session.client, "server": session.server},
+)
 SEEN_TOOLS = Kind(  # named by `server_key`
     "seen-tools",
     SeenTools,

@@ -7,12 +7,14 @@ MIGRATIONS: tuple[tuple[str, ...], ...] = (
     (
         """CREATE TABLE data_keys (
             id {name} PRIMARY KEY, wrapped {bytes} NOT NULL, active INTEGER NOT NULL)""",
+        "CREATE TABLE spare_keys (wrapped {bytes} NOT NULL)",
         """CREATE TABLE records (
             kind {name} NOT NULL, name {name} NOT NULL, label TEXT NOT NULL,
             key_id {name} NOT NULL, sealed {bytes} NOT NULL, touched_at {name} NOT NULL,
             PRIMARY KEY (kind, name))""",
         """CREATE TABLE changes (
-            revision BIGINT PRIMARY KEY, kind {name} NOT NULL, name {name} NOT NULL)""",
+            revision BIGINT PRIMARY KEY, kind {name} NOT NULL, name {name} NOT NULL,
+            stamp BIGINT NOT NULL)""",
         """CREATE TABLE audit (id {serial}, project {name}, server {name}, entry TEXT NOT NULL)""",
     ),
 )
@@ -30,15 +32,19 @@ def migrate(database: Database) -> None:
     with database.transaction(write=True) as sql:
         sql("CREATE TABLE IF NOT EXISTS formats (version INTEGER PRIMARY KEY)")
         found = stored_format(sql)
-        if found > len(MIGRATIONS):
-            raise StoreError(
-                f"The store has format {found}, from a newer hushgate; this one reads up to "
-                f"{len(MIGRATIONS)}. Upgrade hushgate. Nothing was changed."
-            )
+        refuse_newer(found, "store")
         for version, statements in enumerate(MIGRATIONS[found:], found + 1):
             for statement in statements:
                 sql(statement.format_map(database.column_types))
             sql("INSERT INTO formats VALUES (?)", version)
+
+
+def refuse_newer(found: int, what: str) -> None:
+    if found > len(MIGRATIONS):
+        raise StoreError(
+            f"The {what} has format {found}, from a newer hushgate; this one reads up to "
+            f"{len(MIGRATIONS)}. Upgrade hushgate. Nothing was changed."
+        )
 
 
 def stored_format(sql: Sql) -> int:

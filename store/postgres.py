@@ -1,6 +1,7 @@
 """The engine for replicas."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from typing import Any, ClassVar
 
 import psycopg
@@ -8,7 +9,7 @@ from psycopg.conninfo import conninfo_to_dict
 
 from contract.errors import StoreError
 from contract.secret import Secret
-from store.database import Database
+from store.database import LOCK_SECONDS, Database
 
 _WRITE_LOCK = int.from_bytes(b"hushgate")
 # A database that is away must fail a call, not hang it. The URL may override each of these.
@@ -20,6 +21,37 @@ _DEFAULTS = {
     "keepalives_count": "3",
     "tcp_user_timeout": "10000",
 }
+_CHECK_URL = "Check that it runs and that HUSHGATE_DATABASE_URL is right."
+# The driver's own text is never shown: it quotes the host and the user, and a password with a
+# bare `@` or `/` in it ends up in those.
+_CAUSES = {
+    "password": "it refused the password. Percent-encode any of @ / : ? # % in it.",
+    "pg_hba.conf": "its pg_hba.conf does not let this user in from here.",
+    "role ": "it has no such user. Make one with `createuser`.",
+    "relation ": "hushgate's tables are gone. Restore a backup into an empty database.",
+    "does not exist": "it has no such database. Make one with `createdb`.",
+    "permission denied": "the user may not make or use tables. Let it own the database.",
+    "no schema has been": "the user may not make or use tables. Let it own the database.",
+    "has no equivalent in encoding": "the database must be made with `createdb -E UTF8`.",
+    "read-only transaction": "it is a standby, or read-only. Name the primary.",
+    "lock timeout": f"another writer held it for over {LOCK_SECONDS} seconds. Try again.",
+    "too many": "it has no connection to spare. Raise its max_connections.",
+    "connection slots": "it has no connection to spare. Raise its max_connections.",
+    "no space left": "its disk is full.",
+    "certificate": "its certificate is not trusted. Check `sslrootcert` in the URL.",
+    "does not support ssl": "it does not offer TLS, which `sslmode` in the URL demands.",
+    "the database system is": "it is starting or stopping. Try again in a moment.",
+    "timeout expired": f"it does not answer. {_CHECK_URL}",
+    "connection refused": f"nothing listens at its address. {_CHECK_URL}",
+    "host name": f"its host name is unknown. {_CHECK_URL}",
+    "resolve host": f"its host name is unknown. {_CHECK_URL}",
+}
+
+
+class _Connection(psycopg.Connection[Any]):
+    def wait(self, gen: Any, interval: float = 0.1, timeout: float | None = None) -> Any:
+        """The kernel of a frozen server or pooler still answers TCP, so keepalives never fire."""
+        return super().wait(gen, interval, timeout or LOCK_SECONDS + 1)
 
 
 class Postgres(Database):
@@ -31,7 +63,7 @@ class Postgres(Database):
     begin_read = ("BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY",)
     begin_write = (
         "BEGIN ISOLATION LEVEL READ COMMITTED",
-        "SET LOCAL lock_timeout = '10s'",
+        f"SET LOCAL lock_timeout = '{LOCK_SECONDS}s'",
         # A replica that freezes while it holds the lock must not block the others for ever.
         "SET LOCAL idle_in_transaction_session_timeout = '8s'",
         f"SELECT pg_advisory_xact_lock({_WRITE_LOCK})",
@@ -45,16 +77,22 @@ class Postgres(Database):
             self._options: dict[str, Any] = _DEFAULTS | conninfo_to_dict(url.reveal())
         except (psycopg.Error, ValueError):  # the text would quote the URL
             raise StoreError("HUSHGATE_DATABASE_URL is not a valid PostgreSQL URL.") from None
+        # Without this, a cluster that was made in the C locale returns text as bytes.
+        self._options["client_encoding"] = "UTF8"
 
     def connect(self) -> psycopg.Connection[Any]:
-        return psycopg.connect(autocommit=True, **self._options)
+        return _Connection.connect(autocommit=True, **self._options)
 
     def execute(self, connection: Any, statement: str, parameters: Sequence[object]) -> list[Any]:
         cursor = connection.execute(statement.replace("?", "%s"), parameters or None)
         return list(cursor) if cursor.description else []
 
     def explain(self, error: Exception) -> str:
-        return (
-            f"The store (PostgreSQL) failed: {type(error).__name__}. "
-            "Check that it runs and that HUSHGATE_DATABASE_URL is right."
-        )
+        text = str(error).lower()
+        known = (cause for phrase, cause in _CAUSES.items() if phrase in text)
+        other = f"{type(error).__name__}. {_CHECK_URL}"
+        return f"The store (PostgreSQL) failed: {next(known, other)}"
+
+    def erase_old_versions(self) -> None:
+        with suppress(psycopg.Error), self.connect() as connection:  # autovacuum does it later
+            connection.execute("VACUUM data_keys, spare_keys, records")

@@ -4,13 +4,12 @@ import os
 import sqlite3
 import time
 from collections.abc import Sequence
+from contextlib import closing, suppress
 from pathlib import Path
 from typing import Any, ClassVar
 
 from contract.errors import StoreError
-from store.database import Database
-
-BUSY_SECONDS = 10
+from store.database import LOCK_SECONDS, Database
 
 
 class Sqlite(Database):
@@ -38,7 +37,7 @@ class Sqlite(Database):
 
     def connect(self) -> sqlite3.Connection:
         connection = sqlite3.connect(
-            self.path, timeout=BUSY_SECONDS, isolation_level=None, check_same_thread=False
+            self.path, timeout=LOCK_SECONDS, isolation_level=None, check_same_thread=False
         )
         _use_write_ahead_log(connection)
         connection.execute("PRAGMA synchronous=FULL")  # an acknowledged write survives power loss
@@ -54,10 +53,15 @@ class Sqlite(Database):
             "permissions and other programs that hold it, or restore a backup."
         )
 
+    def erase_old_versions(self) -> None:
+        # If a reader holds on to the log, a later checkpoint does the same.
+        with suppress(sqlite3.Error), closing(self.connect()) as connection:
+            connection.execute("PRAGMA wal_checkpoint(TRUNCATE)")
+
 
 def _use_write_ahead_log(connection: sqlite3.Connection) -> None:
     """Switching modes skips the busy handler, so processes that start together must retry."""
-    deadline = time.monotonic() + BUSY_SECONDS
+    deadline = time.monotonic() + LOCK_SECONDS
     while True:
         try:
             connection.execute("PRAGMA journal_mode=WAL")

@@ -7,7 +7,7 @@ from contract.settings import Settings
 from store.data_keys import DataKeys
 from store.database import open_database
 from store.files import make_private_folder
-from store.migrations import migrate
+from store.migrations import migrate, refuse_newer, stored_format
 from store.transaction import Transaction
 
 
@@ -39,9 +39,10 @@ class Store:
         self.changed |= transaction.changed
 
     def check(self) -> None:
-        """Raise if the database or the key has failed."""
+        """Raise unless a start would succeed with the database and the key as they are now."""
         with self.database.transaction(write=False) as sql:
-            self.keys.check(sql)
+            refuse_newer(stored_format(sql), "store")
+        self.keys.check()
 
     def close(self) -> None:
         self.database.close()

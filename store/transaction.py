@@ -1,5 +1,6 @@
 """Reading and writing sealed records and the audit trail, inside one transaction."""
 
+import secrets
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cache, cached_property
@@ -82,7 +83,7 @@ class Transaction:
     def _open(self, kind: Kind[T], columns: Sequence[Any]) -> Row[T]:
         name, label, key_id, sealed, touched_at = columns
         try:
-            plain = self.keys.cipher(self.sql, key_id).open(sealed, "record", kind.name, name)
+            plain = self.unseal(kind.name, name, key_id, sealed)
             value = _decoder(kind.type).decode(plain)  # type: ignore[arg-type]
         except (DecryptionError, msgspec.DecodeError):
             value = None
@@ -92,16 +93,22 @@ class Transaction:
     def _active_key(self) -> tuple[str, Cipher]:
         return self.keys.active(self.sql)
 
-    def put(self, kind: Kind[T], name: str, value: T) -> None:
+    def seal(self, kind: str, name: str, plain: bytes) -> tuple[str, bytes]:
+        """The `key_id` and `sealed` of a row, which open under this kind and name only."""
         key_id, cipher = self._active_key
+        return key_id, cipher.seal(plain, "record", kind, name)
+
+    def unseal(self, kind: str, name: str, key_id: str, sealed: bytes) -> bytes:
+        return self.keys.cipher(self.sql, key_id).open(sealed, "record", kind, name)
+
+    def put(self, kind: Kind[T], name: str, value: T) -> None:
         self.sql(
             "INSERT INTO records VALUES (?, ?, ?, ?, ?, '') ON CONFLICT (kind, name) DO UPDATE "
             "SET label = excluded.label, key_id = excluded.key_id, sealed = excluded.sealed",
             kind.name,
             name,
             msgspec.json.encode(kind.label(value) if kind.label else {}).decode(),
-            key_id,
-            cipher.seal(_encode(value), "record", kind.name, name),
+            *self.seal(kind.name, name, _encode(value)),
         )
         self._announce(kind, name)
 
@@ -132,6 +139,11 @@ class Transaction:
     def revision(self) -> int:
         return int(self.sql("SELECT COALESCE(MAX(revision), 0) FROM changes")[0][0])
 
+    def stamp(self, revision: int) -> int | None:
+        """Tells a revision from one of the same number, made after the database was set back."""
+        found = self.sql("SELECT stamp FROM changes WHERE revision = ?", revision)
+        return int(found[0][0]) if found else None
+
     def changes_since(self, revision: int) -> set[tuple[str, str]] | None:
         """The kinds and names written after `revision`; None if that is no longer known."""
         found = self.sql("SELECT kind, name FROM changes WHERE revision > ?", revision)
@@ -141,11 +153,18 @@ class Transaction:
 
     def _announce(self, kind: Kind[Any], name: str) -> None:
         if kind.followed:
-            self.changed = True
-            revision = self.revision() + 1
-            self.sql("INSERT INTO changes VALUES (?, ?, ?)", revision, kind.name, name)
-            if revision % 1000 == 0:
-                self.sql("DELETE FROM changes WHERE revision <= ?", revision - KEPT_CHANGES)
+            self._add_change(self.revision() + 1, kind.name, name)
+
+    def announce_everything(self) -> None:
+        """Leave a gap in the revisions, so that every gateway loads all again."""
+        self._add_change(self.revision() + 2, "", "")
+
+    def _add_change(self, revision: int, kind: str, name: str) -> None:
+        self.changed = True
+        stamp = secrets.randbits(62)
+        self.sql("INSERT INTO changes VALUES (?, ?, ?, ?)", revision, kind, name, stamp)
+        if revision % 1000 == 0:
+            self.sql("DELETE FROM changes WHERE revision <= ?", revision - KEPT_CHANGES)
 
     def audit(self, entry: AuditEntry) -> None:
         self.sql(

@@ -78,9 +78,14 @@ def revoke(context: Context, name: str) -> None:
     context.permit(None, write=True)
     name = check_name(name)
     with context.store.write() as tx:
-        if not tx.delete(ADMIN_TOKENS, name):
-            raise NotFoundError(f"There is no admin token {name!r}.")
-        context.audit(tx, "admin-token.revoke", detail=name)
+        row = tx.row(ADMIN_TOKENS, name)
+        if row is None:
+            raise NotFoundError(
+                f"There is no admin token {name!r}. `hushgate admin-token list` shows them."
+            )
+        tx.delete(ADMIN_TOKENS, name)
+        project = row.value.project if row.value else None
+        context.audit(tx, "admin-token.revoke", project=project, detail=name)
 
 
 def _view(token: AdminToken) -> AdminTokenView:

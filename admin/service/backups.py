@@ -1,0 +1,58 @@
+"""Writing a backup, and loading one into an empty store."""
+
+from pathlib import Path
+
+from admin.service.context import Context
+from contract.errors import ConflictError, HushgateError, InvalidError
+from contract.secret import Secret
+from store import backup
+from store.backup import Contents
+from store.files import write_private
+from store.kinds import CLIENTS
+
+MIN_PASSPHRASE_CHARACTERS = 8
+
+
+def check_target(path: Path, *, force: bool) -> None:
+    """Lets a command refuse the file before it asks for a passphrase."""
+    if not path.parent.is_dir():
+        raise HushgateError(f"There is no folder {path.parent}.")
+    if path.exists() and not (path.is_file() and backup.is_backup(path)):
+        raise ConflictError(f"{path} exists and is not a hushgate backup. Name another file.")
+    if path.exists() and not force:
+        raise ConflictError(f"{path} exists. Name another file, or replace it with --force.")
+
+
+def write(context: Context, path: Path, passphrase: Secret, *, force: bool = False) -> Contents:
+    check_target(path, force=force)
+    if len(passphrase.reveal().strip()) < MIN_PASSPHRASE_CHARACTERS:
+        raise InvalidError(
+            "passphrase",
+            f"Give at least {MIN_PASSPHRASE_CHARACTERS} characters; several random words are "
+            "best. It alone guards every key in the file.",
+        )
+    with context.store.read() as tx:
+        contents = backup.collect(tx)
+    if path.exists() and not contents.records:  # as from a job that runs with the wrong home
+        raise ConflictError(f"The store is empty, so {path} was left as it is.")
+    data = backup.encrypt(contents, passphrase)
+    with context.store.write() as tx:  # first, so that no key leaves without a trace
+        context.audit(tx, "store.backup", detail=f"{len(contents.records)} records")
+    try:
+        write_private(path.resolve(), data)
+    except OSError as error:
+        raise HushgateError(f"Cannot write {path}: {error.strerror}.") from None
+    return contents
+
+
+def restore(context: Context, contents: Contents) -> None:
+    with context.store.write() as tx:
+        backup.load(tx, contents)
+        context.audit(tx, "store.restore", detail=f"backup of {contents.created_at}")
+
+
+def clients_from_elsewhere(context: Context) -> list[str]:
+    """Those with no token file in this home. Their tokens still work, wherever they are."""
+    with context.store.read() as tx:
+        names = tx.names(CLIENTS)
+    return [name for name in names if not context.settings.client_token_file(name).exists()]
