@@ -20,6 +20,7 @@ def observed(
     until = seen.learning_until or from_epoch(time.time() + _LEARNING_SECONDS)
     is_learning = now() < until
     tools, flagged = dict(seen.tools), []
+    unapproved = set()  # a list may hold one name twice
     for name, definition in definitions:
         tool = tools.get(name)
         if tool is None and len(tools) >= MAX_TOOLS:
@@ -27,11 +28,14 @@ def observed(
         if tool is None and is_learning:
             tools[name] = SeenTool(approved=(definition,))
         elif tool and definition in tool.approved:
-            if tool.changed and tool.changed_under == revision and name not in flagged:
+            if tool.changed and tool.changed_under == revision and name not in unapproved:
                 tools[name] = SeenTool(approved=tool.approved)  # the change was taken back
-        elif tool is None or tool.changed != definition:
-            tools[name] = replace(tool or SeenTool(), changed=definition, changed_under=revision)
-            flagged.append(name)
+        else:
+            unapproved.add(name)
+            if tool is None or tool.changed != definition:
+                tool = tool or SeenTool()
+                tools[name] = replace(tool, changed=definition, changed_under=revision)
+                flagged.append(name)
     if is_learning and is_last_page:
         until = from_epoch(0)
     return SeenTools(tools=tools, learning_until=until), flagged

@@ -15,6 +15,7 @@ from contract.secret import Secret
 
 Count = Annotated[int, Meta(ge=1)]
 Seconds = Annotated[float, Meta(gt=0, le=1e9)]
+_SWITCH_WORDS = {"on": True, "yes": True, "off": False, "no": False}
 
 
 class Address:
@@ -101,6 +102,9 @@ def load_settings(environ: Mapping[str, str], **flags: object) -> Settings:
         for field in Settings.__struct_fields__
         if (value := environ.get(variable_name(field), "").strip())
     }
+    for field, kind in Settings.__annotations__.items():
+        if kind is bool and field in given:
+            given[field] = _SWITCH_WORDS.get(str(given[field]).lower(), given[field])
     given |= {field: value for field, value in flags.items() if value is not None}
     if "home" not in given:
         import platformdirs

@@ -83,7 +83,7 @@ def with_data(raw: bytes, data: bytes) -> bytes:
             lines.append(line)
         elif not written:
             end = line[len(line.rstrip(b"\r\n")) :]
-            lines += [b"data: " + piece + end for piece in data.split(b"\n")]
+            lines.append((end or b"\n").join(b"data: " + part for part in data.split(b"\n")) + end)
             written = True
     return b"".join(lines)
 

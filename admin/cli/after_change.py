@@ -10,8 +10,9 @@ if TYPE_CHECKING:
 
 def report_change(context: "Context", text: str) -> None:
     """Say what was done, then bring the installed harness configs into step and say that too."""
-    from admin.service.installs import refresh
-
     say(text)
-    for line in refresh(context):
-        say(line)
+    if (context.settings.home / "installs.json").exists():  # spares the import otherwise
+        from admin.service.installs import refresh
+
+        for line in refresh(context):
+            say(line)

@@ -65,7 +65,8 @@ def _without_input(error: click.UsageError) -> str:
     if message.startswith("Got unexpected extra argument"):
         return "Too many arguments. A value comes from the prompt or stdin, or as 'NAME: VALUE'."
     if isinstance(error, click.BadParameter):
-        return re.sub(r": ('.*'|\".*\"|\S+) is not ", ": it is not ", message, count=1)
+        quoted = r": (File |Directory |Path )?('.*'|\".*\"|\S+) (is|does) "
+        return re.sub(quoted, r": it \3 ", message, count=1, flags=re.DOTALL)
     return re.sub(
         r"^(No such (?:command|option)):? ('.*?'|\".*?\"|\S+)",
         lambda found: found[0] if re.fullmatch(r"'?[A-Za-z-]{1,20}'?\.?", found[2]) else found[1],

@@ -9,7 +9,7 @@ from contract.api import ServerView, ToolLists
 from contract.credentials import is_redacted
 from contract.errors import InvalidError
 from contract.records import Server, server_key, split_server_key
-from contract.rules import check_project
+from contract.rules import check_project, check_url, url_host
 from contract.server_rules import check_server
 from store.kinds import SERVERS
 from store.transaction import Row
@@ -72,16 +72,18 @@ def _view(context: Context, row: Row[Server], personal: set[str]) -> ServerView:
 
 
 def _opened(context: Context, server: Server) -> ServerView:
-    problem = None
+    problem = host = None
     try:
-        check_server(server, context.settings)
+        host = check_server(server, context.settings).host
     except InvalidError as error:
         problem = str(error)
+        with suppress(InvalidError):  # a URL that breaks the rules may hold a password
+            host = url_host(check_url(server.url)) if server.url else None
     tls = {"caFile": server.tls.ca_file, "clientCert": server.tls.client_cert}
     return ServerView(
         name=server.name,
         project=server.project,
-        url_host=server.host,
+        url_host=host,
         auth_type=server.auth_type,
         header_names=list(server.header_names),
         enabled=server.enabled,
