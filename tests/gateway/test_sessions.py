@@ -1,0 +1,243 @@
+import asyncio
+import sqlite3
+
+import pytest
+from aiohttp import web
+
+from gateway.renewal import RESET_NOTICE
+from store.kinds import SESSIONS
+from tests.support.calls import KEY, reason, result_text, rpc, tool_call
+from tests.support.hushgate import fetch
+from tests.support.sdk import SdkServer, sdk_client
+from tests.support.upstream import Upstream, eventually, open_stream, result, text_result
+
+INITIALIZE = rpc("initialize", {"protocolVersion": "2025-11-25", "clientInfo": {"name": "t"}})
+
+
+class Stateful:
+    """Numbers its sessions from 1 again after each restart, as a simple server would."""
+
+    def __init__(self, upstream):
+        upstream.handler = self
+        self.upstream, self.known = upstream, set()
+        self.refuses_initialize = self.lacks_get = False
+
+    def sent(self, method):
+        return [s for s in self.upstream.seen if s.json.get("method", s.method) == method]
+
+    async def __call__(self, request, seen):
+        if seen.json.get("method") == "initialize":
+            if self.refuses_initialize:
+                return web.Response(status=500)
+            await asyncio.sleep(0.1)
+            self.known.add(session := f"upstream-{len(self.known) + 1}")
+            body = result(seen, {"protocolVersion": "2025-11-25"})
+            return web.json_response(body, headers={"Mcp-Session-Id": session})
+        session = seen.headers.get("Mcp-Session-Id")
+        if session not in self.known or (seen.method == "GET" and self.lacks_get):
+            return web.Response(status=404)
+        if seen.method == "GET":
+            await open_stream(request)
+            await asyncio.Event().wait()
+        if "id" not in seen.json:
+            return web.Response(status=202)
+        return web.json_response(text_result(seen, "ok"), headers={"Mcp-Session-Id": session})
+
+
+@pytest.fixture
+def stateful(upstream):
+    return Stateful(upstream)
+
+
+async def begin(door):
+    return {"Mcp-Session-Id": (await door.send(INITIALIZE)).headers["Mcp-Session-Id"]}
+
+
+def gauge(served, name):
+    lines = fetch("GET", f"{served.admin_url}/metrics").body.decode().splitlines()
+    return next(float(line.split()[1]) for line in lines if line.startswith(f"hushgate_{name} "))
+
+
+async def echo(client, text):
+    return [item.text for item in (await client.call_tool("echo", {"text": text})).content]
+
+
+async def test_the_sdk_client_outlives_restarts_on_both_sides(hushgate, make_door):
+    async with SdkServer() as server:
+        door = make_door(server.url, served=hushgate.serve())
+        async with sdk_client(door.url, door.token) as client:
+            assert await echo(client, "a") == ["a"]
+            served = await asyncio.to_thread(hushgate.restart, door.served)
+            assert await echo(client, "b") == ["b"]
+            await server.restart()
+            assert await echo(client, "c") == ["c", RESET_NOTICE]
+            assert await echo(client, "d") == ["d"]
+            [listed] = served.api("GET", "/sessions").json["items"]
+            assert (listed["client"], listed["server"], listed["renewals"]) == (
+                door.name,
+                door.name,
+                1,
+            )
+        assert served.api("GET", "/sessions").json["items"] == []
+    assert server.ran == list("abcd")
+
+
+async def test_the_sdk_clients_session_is_its_own_and_stays_ended(make_door):
+    async with SdkServer() as server:
+        door, other = make_door(server.url), make_door(server.url)
+        async with sdk_client(door.url, door.token) as client:
+            [listed] = door.served.api("GET", f"/sessions?server={door.name}").json["items"]
+            session = {"Mcp-Session-Id": listed["id"]}
+            assert (await other.send(tool_call(text="stolen"), session, url=door.url)).status == 404
+            assert await echo(client, "a") == ["a"]
+            ended = await door.send(
+                method="DELETE", url=f"{door.served.url}/sessions/{listed['id']}"
+            )
+            assert (ended.status, (await door.send(tool_call(text="b"), session)).status) == (
+                204,
+                404,
+            )
+    assert server.ran == ["a"]
+
+
+async def test_an_idle_session_is_swept_from_memory_and_still_works(hushgate, make_door):
+    served = hushgate.serve(HUSHGATE_SESSION_IDLE_SECONDS="0.6")
+    async with SdkServer() as server:
+        door = make_door(server.url, served=served)
+        hello = {
+            "protocolVersion": "2025-11-25",
+            "capabilities": {},
+            "clientInfo": {"name": "t", "version": "1"},
+        }
+        session = {
+            "Mcp-Session-Id": (await door.send(rpc("initialize", hello))).headers["Mcp-Session-Id"]
+        }
+        await door.send(rpc("notifications/initialized", id=None), session)
+        async with sdk_client(door.url, door.token) as connected:  # its open stream keeps it
+            await eventually(lambda: gauge(served, "sessions") == 1)
+            await asyncio.sleep(1)
+            assert (gauge(served, "sessions"), await echo(connected, "a")) == (1, ["a"])
+        answer = await door.send(tool_call(text="b"), session)
+    assert (server.ran, b"hushgate" in answer.body) == (["a", "b"], False)
+
+
+async def test_rows_expire_after_30_idle_days(hushgate, context, make_door, stateful, monkeypatch):
+    door = make_door(served=hushgate.serve())
+    old, young = await begin(door), await begin(door)
+    door.served.stop()
+    monkeypatch.setattr("store.transaction.now", lambda: "2001-01-01T00:00:00.000Z")
+    with context.store.write() as tx:
+        tx.touch(SESSIONS, old.values())
+    served = hushgate.restart(door.served, HUSHGATE_SESSION_IDLE_SECONDS="0.6")
+    await eventually(lambda: len(served.api("GET", "/sessions").json["items"]) == 1)
+    assert [(await door.send(rpc("ping"), s)).status for s in (old, young)] == [404, 200]
+
+
+async def test_the_upstream_id_stays_hidden_and_the_session_stays_on_its_server(
+    door, make_door, stateful
+):
+    session = await begin(door)
+    answer = await door.send(tool_call(), session)
+    assert answer.headers["Mcp-Session-Id"] == session["Mcp-Session-Id"] != "upstream-1"
+    assert (await door.send(tool_call(), {"Mcp-Session-Id": "upstream-1"})).status == 404
+    assert reason(await door.send(tool_call(), session, url=make_door().url)) == (
+        404,
+        "unknown_session",
+    )
+    await door.log_lines(3)
+    assert session["Mcp-Session-Id"] not in door.served.stderr()
+
+
+async def test_one_renewal_serves_every_waiting_call(door, stateful):
+    session = await begin(door)
+    stateful.known.clear()
+    answers = await asyncio.gather(*(door.send(tool_call(id=n), session) for n in range(50)))
+    assert [answer.json["id"] for answer in answers] == list(range(50))
+    assert sorted(map(result_text, answers)) == ["ok"] * 49 + [f"ok\n{RESET_NOTICE}"]
+    first, again = stateful.sent("initialize")
+    assert (again.body, again.headers["x-api-key"]) == (first.body, KEY)
+    assert len(stateful.sent("notifications/initialized")) == 1
+
+
+async def test_responses_and_last_event_id_are_not_sent_again(door, stateful):
+    session = await begin(door)
+    stateful.known.clear()
+    assert (await door.send({"jsonrpc": "2.0", "id": 9, "result": {}}, session)).status == 202
+    assert len(stateful.sent("POST")) == 1
+    stateful.known.clear()
+    async with door.open("GET", headers=session | {"Last-Event-ID": "5"}) as reply:
+        assert reply.status == 200
+    assert [seen.headers.get("Last-Event-ID") for seen in stateful.sent("GET")] == ["5", None]
+
+
+async def test_a_404_for_every_get_resets_nothing(door, stateful):
+    stateful.lacks_get = True
+    assert (await door.send(headers=await begin(door), method="GET")).status == 404
+    assert len(stateful.sent("initialize")) == 1
+
+
+async def test_a_failed_renewal_gives_404_and_can_be_tried_again(door, stateful):
+    session = await begin(door)
+    stateful.known.clear()
+    stateful.refuses_initialize = True
+    assert reason(await door.send(tool_call(), session)) == (404, "unknown_session")
+    stateful.refuses_initialize = False
+    assert (await door.send(tool_call(), session)).status == 200
+
+
+async def test_a_session_id_never_goes_to_a_new_url(door, stateful):
+    session = await begin(door)
+    async with Upstream() as elsewhere:
+        moved = Stateful(elsewhere)
+        door.edit(url=elsewhere.url, headers=[])
+        assert result_text(await door.send(tool_call(), session)).endswith(RESET_NOTICE)
+        assert elsewhere.seen[0] is moved.sent("initialize")[0]
+
+
+async def test_ending_a_session(door, make_door, stateful):
+    def end(through, session_id):
+        return through.send(method="DELETE", url=f"{door.served.url}/sessions/{session_id}")
+
+    by_harness, by_path, by_admin = [await begin(door) for _ in range(3)]
+    stream = await door.open("GET", headers=by_admin)
+    assert (await end(door, "")).status == 400
+    assert (await end(make_door(), by_path["Mcp-Session-Id"])).status == 404
+    assert (await end(door, by_path["Mcp-Session-Id"])).status == 204
+    assert (await door.send(headers=by_harness, method="DELETE")).status == 202
+    path = f"/sessions/{by_admin['Mcp-Session-Id']}"
+    assert (await asyncio.to_thread(door.served.api, "DELETE", path)).status == 204
+    assert await stream.read() == b""
+    assert len(stateful.sent("DELETE")) == 3
+    for session in (by_harness, by_path, by_admin):
+        assert reason(await door.send(tool_call(), session)) == (404, "unknown_session")
+    assert len(stateful.sent("initialize")) == 3
+
+
+async def test_a_client_made_again_under_its_name_inherits_no_session(door, stateful):
+    session = await begin(door)
+    door.served.api("DELETE", f"/clients/{door.name}")
+    door.token = door.served.add_client(door.name)
+    assert (await door.send(tool_call(), session)).status == 404
+
+
+async def test_a_store_that_cannot_be_written(hushgate, make_door, stateful):
+    door = make_door(served=hushgate.serve())
+    database = sqlite3.connect(hushgate.home / "hushgate.db", isolation_level=None)
+    first = await begin(door)
+    for event in ("INSERT", "DELETE"):
+        database.execute(
+            f"CREATE TRIGGER no_{event} BEFORE {event} ON records "
+            "BEGIN SELECT RAISE(FAIL, 'disk is full'); END"
+        )
+    second = await begin(door)
+    assert (await door.send(tool_call(), second)).status == 200
+
+    failed = await door.send(
+        method="DELETE", url=f"{door.served.url}/sessions/{first['Mcp-Session-Id']}"
+    )
+    assert (failed.status, b"disk" in failed.body) == (500, False)
+    await eventually(lambda: "could not be ended: The store" in door.served.stderr())
+
+    database.execute("DROP TRIGGER no_INSERT")
+    database.close()
+    await eventually(lambda: len(door.served.api("GET", "/sessions").json["items"]) == 2)
