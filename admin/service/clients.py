@@ -5,6 +5,7 @@ from typing import Any
 from msgspec.structs import replace
 
 from admin.service.context import Context
+from admin.service.sessions import end_sessions
 from contract.api import ClientCreate, ClientPatch, ClientView, NewClient, ToolLists
 from contract.errors import InvalidError, NameTakenError, NotFoundError
 from contract.records import Client, ToolRules
@@ -12,7 +13,7 @@ from contract.rules import check_name, check_project
 from contract.times import now, parse_moment
 from contract.tokens import CLIENT_PREFIX, new_token, token_hash
 from contract.tool_rules import check_tool_rules
-from store.kinds import CLIENTS, SESSIONS
+from store.kinds import CLIENTS
 from store.transaction import Row, Transaction
 
 
@@ -74,9 +75,7 @@ def revoke(context: Context, name: str) -> None:
     with context.store.write() as tx:
         row = _load(context, tx, name)
         tx.delete(CLIENTS, row.name)
-        for session in tx.values(SESSIONS):
-            if session.client == row.name:
-                tx.delete(SESSIONS, session.id)
+        end_sessions(tx, "client", row.name)
         project = row.value.project if row.value else None
         context.audit(tx, "client.revoke", project=project, client=row.name)
     context.settings.client_token_file(row.name).unlink(missing_ok=True)

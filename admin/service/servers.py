@@ -6,12 +6,13 @@ from collections.abc import Callable
 from msgspec.structs import replace
 
 from admin.service.context import Context
+from admin.service.sessions import end_sessions
 from contract.errors import ConflictError, InvalidError, NameTakenError, NotFoundError
 from contract.records import Header, Server, server_key
 from contract.rules import check_header_name, check_name, check_project
 from contract.server_rules import check_server
 from contract.times import after, now
-from store.kinds import SERVERS, SESSIONS
+from store.kinds import SERVERS
 from store.transaction import Transaction
 
 # What an audit row calls each field of a server.
@@ -137,9 +138,7 @@ def delete(context: Context, tx: Transaction, project: str | None, name: str) ->
     if row is None:
         raise not_found(key)
     tx.delete_everywhere(key)
-    for session in tx.values(SESSIONS):
-        if session.server == key:
-            tx.delete(SESSIONS, session.id)
+    end_sessions(tx, "server", key)
     context.audit(
         tx, "server.remove", project=check_project(project), server=check_name(name),
         header_names=row.value.header_names if row.value else (),

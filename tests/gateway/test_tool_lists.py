@@ -18,8 +18,8 @@ def without_rm(message):
     ("sent", "shown"),
     [
         pytest.param(
-            rb'{ "id":1.0, "result":{"x":1e2,"tools":[{"name":"rm"},{ "name":"l\u0073","n":1.10}]} }',
-            rb'{ "id":1.0, "result":{"x":1e2,"tools":[{ "name":"l\u0073","n":1.10}]} }',
+            rb'{ "id":1e0, "result":{"tools":[{"name":"rm"},{ "name":"l\u0073","n":1.10}]} }',
+            rb'{ "id":1e0, "result":{"tools":[{ "name":"l\u0073","n":1.10}]} }',
             id="other-bytes-stay",
         ),
         pytest.param(

@@ -4,13 +4,13 @@ import asyncio
 
 from admin.api.endpoint import Call, Endpoint
 from admin.service import audit, logs, sessions
-from admin.service.logs import LogQuery, LogView
+from admin.service.logs import LogPage, LogQuery
 from admin.service.sessions import SessionView
 from contract.api import AuditView, Page, PageQuery
 from gateway.sessions import LiveSession
 
 
-async def _logs(call: Call) -> Page[LogView]:
+async def _logs(call: Call) -> LogPage:
     await call.gateway.log.settle()
     return await asyncio.to_thread(logs.page, call.context, call.query)
 
@@ -30,7 +30,7 @@ async def _end_session(call: Call) -> None:
 
 
 ENDPOINTS = [
-    Endpoint("GET", "/logs", "Read this process's log.", _logs, Page[LogView], query=LogQuery),
+    Endpoint("GET", "/logs", "Read this process's log.", _logs, LogPage, query=LogQuery),
     Endpoint("GET", "/audit", "Read the audit trail.", _audit, Page[AuditView], query=PageQuery),
     Endpoint(
         "GET", "/sessions", "List MCP sessions.", _sessions, Page[SessionView], query=PageQuery

@@ -1,5 +1,6 @@
 """What the gateway is doing, and has done."""
 
+from collections import deque
 from itertools import islice
 from typing import Any
 
@@ -84,19 +85,21 @@ def logs(follow: bool, count: int | None, as_json: bool, **filters: Any) -> None
     path, wanted = current_settings().log_file, log_filter(LogQuery(**filters))
     if count is None and not filters["since"]:
         count = 100
-    end = log_reader.end_cursor(path)
-    found = (
-        [line for line, _ in islice(log_reader.newest_first(path, wanted, end), count)]
-        if end
-        else []
-    )
-    found.reverse()
-    for start in range(0, len(found), 1000):
-        show(found[start : start + 1000])
+    is_empty = True
+    with log_reader.open_log(path) as log:
+        end = log.end
+        if count is None:
+            batches = log.oldest_batches(wanted)
+        else:  # from the cursor of the oldest line that is wanted
+            last = deque(islice(log.newest_first(wanted), count), maxlen=1)
+            batches = log.after(last[0][1] if last else end).oldest_batches(wanted)
+        for batch in batches:
+            is_empty = False
+            show(batch)
     if follow:
         for batch in log_reader.follow(path, wanted, end):
             show(batch)
-    elif not found and not as_json:
+    elif is_empty and not as_json:
         warn("No log lines match.")
 
 
