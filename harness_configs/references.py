@@ -13,7 +13,7 @@ from harness_configs.files import read_bytes
 
 _NAME = r"[A-Za-z_]\w*"
 _BRACED = rf"\$\{{(?P<env>{_NAME})(?::-(?P<default>[^{{}}]*))?\}}"
-UNREAD = "\0"
+UNREAD = "\ufdd0"  # a code point that Unicode keeps out of text
 _MAX_FILE_BYTES = 64 * 1024
 
 

@@ -10,6 +10,7 @@ from admin.cli.common import current_settings, open_context, project_option
 from admin.cli.output import say, warn
 
 if TYPE_CHECKING:
+    from admin.service.context import Context
     from admin.service.install_catalog import Catalog
     from contract.settings import Settings
     from harness_configs.harnesses import Harness
@@ -18,6 +19,9 @@ F = TypeVar("F", bound=Callable[..., object])
 
 dry_run_option = click.option(
     "--dry-run", is_flag=True, help="Show what would change, with secrets masked. Change nothing."
+)
+only_option = click.option(
+    "--only", multiple=True, metavar="SERVER", help="Only these; repeat it, or use commas."
 )
 mode_choice = click.Choice(["gateway", "direct"], case_sensitive=False)
 
@@ -32,9 +36,7 @@ def choice_options(command: F) -> F:
             help="direct: the harness calls each upstream itself, and so is given the keys.",
         ),
         project_option,
-        click.option(
-            "--only", multiple=True, metavar="SERVER", help="Only these; repeat it, or use commas."
-        ),
+        only_option,
         click.option(
             "--bridge", is_flag=True, help="Use `hushgate stdio` instead of HTTP entries."
         ),
@@ -64,6 +66,16 @@ def open_catalog() -> "Catalog":
 
     settings = current_settings()
     return Catalog(settings, None if is_remote(settings) else open_context())
+
+
+def open_local_context() -> "Context":
+    context = open_catalog().context
+    if context is None:
+        raise click.UsageError(
+            "This needs the store. With HUSHGATE_URL and HUSHGATE_TOKEN_FILE set, this machine "
+            "holds only a token."
+        )
+    return context
 
 
 def end_with_gateway(settings: "Settings", *, ask: bool) -> None:

@@ -40,7 +40,9 @@ def draft_server(found: Found, name: str, settings: Settings) -> tuple[Server, l
     try:
         return check_server(draft, settings), notes
     except InvalidError as error:
-        raise UnsuitableError(str(error).rstrip(".")) from None
+        place = re.fullmatch(r"headers\[(\d+)\]\.value", error.field)
+        field = draft.headers[int(place[1])].name if place else error.field
+        raise UnsuitableError(f"{field}: {error.reason.rstrip('.')}") from None
 
 
 def identity(server: Server) -> Hashable:

@@ -1,6 +1,8 @@
 """Deciding what an import does with each entry. Nothing is changed here."""
 
+import json
 import os
+import re
 from collections import Counter
 from collections.abc import Callable, Hashable, Iterator
 from dataclasses import dataclass, field
@@ -137,6 +139,12 @@ class _Planner:
         found = read_entry(place.harness, self._effective(place, name, entry), resolver)
         keys = [secret for _, secret in found.secrets()]
         _check(found, has_key=bool(keys or (resolver.asked and found.headers)))
+        if re.search(
+            r"[\ud800-\udfff]", json.dumps([name, entry], ensure_ascii=False, default=str)
+        ):
+            raise UnsuitableError("it holds an escape that is half of a character")
+        if found.argv and self.context.settings.database_url:
+            raise UnsuitableError("a harness would need HUSHGATE_DATABASE_URL to start it")
         if found.argv:
             found.argv[0] = _anchored(found.argv[0], place, entry)
         draft, notes = draft_server(found, name, self.context.settings)

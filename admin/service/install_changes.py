@@ -116,6 +116,8 @@ def _put(job: Job, entries: Entries, name: str, server: Server, shaper: Shaper) 
     link = job.install.links[name]
     wanted = shaper.wanted(name, link, server)
     if name not in entries.found:
+        if link.target and not job.explicit:  # the user took it out; only `install` puts it back
+            return
         job.added.append(name)
         entries.put(name, wanted.entry, link.settings)
     else:

@@ -7,7 +7,7 @@ store with others or have none. It holds no secret.
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, Self
 
 import msgspec
 from filelock import FileLock
@@ -52,23 +52,34 @@ class Made(Struct, kw_only=True, omit_defaults=True):
     path: str | None = None  # the file, or the highest folder above it
 
 
-class Install(Struct, kw_only=True, omit_defaults=True):
+class Located(Struct, kw_only=True, omit_defaults=True):
+    """A `Place`, as it is saved."""
+
     harness: str
     path: str
     section: tuple[str | int, ...]
     folder: str | None = None
-    project: str | None = None
-    reach: Reach
-    token_file: str | None = None  # set when the gateway is on another machine
-    follows: Mode | None = None  # new servers are added, in this mode
-    withheld: set[str] = set()  # but not these, which were imported from other harnesses
-    links: dict[str, Link] = {}  # by entry name
-    made: Made | None = None
+
+    @classmethod
+    def at(cls, place: Place, **fields: Any) -> Self:
+        folder = str(place.folder) if place.folder else None
+        path, section = str(place.path), place.section
+        return cls(harness=place.harness.name, path=path, section=section, folder=folder, **fields)
 
     @property
     def place(self) -> Place:
         folder = Path(self.folder) if self.folder else None
         return Place(HARNESSES[self.harness], Path(self.path), self.section, folder)
+
+
+class Install(Located, kw_only=True):
+    project: str | None = None
+    reach: Reach
+    token_file: str | None = None  # set when the gateway is on another machine
+    follows: Mode | None = None  # new servers are added, in this mode
+    withheld: set[str] = set()  # but not these: imported from other harnesses, or uninstalled
+    links: dict[str, Link] = {}  # by entry name
+    made: Made | None = None
 
     @property
     def scope_option(self) -> str:
@@ -101,14 +112,7 @@ class Records(Struct, kw_only=True, omit_defaults=True):
         return self.by_place().get((str(place.path), place.section))
 
     def add(self, place: Place, project: str | None, reach: Reach) -> Install:
-        install = Install(
-            harness=place.harness.name,
-            path=str(place.path),
-            section=place.section,
-            folder=str(place.folder) if place.folder else None,
-            project=project,
-            reach=reach,
-        )
+        install = Install.at(place, project=project, reach=reach)
         self.installs.append(install)
         return install
 

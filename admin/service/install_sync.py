@@ -80,7 +80,7 @@ class Sync:
     def _try_file(self, jobs: list[Job]) -> None:
         place = jobs[0].install.place
         file = ConfigFile.read(place.path, place.harness.syntax)
-        if file.raw is None and not any(job.explicit or _awaits_file(job.install) for job in jobs):
+        if file.raw is None and not any(map(_goes_on_without_file, jobs)):
             return
         in_git = would_be_committed(place.path)
         planned = [(job, self._plan(job, file, in_git)) for job in jobs]
@@ -153,10 +153,12 @@ class Sync:
                         )  # fmt: skip
 
 
-def _awaits_file(install: Install) -> bool:
-    """Nothing has been written yet, as opposed to a file or folder that the user has removed."""
+def _goes_on_without_file(job: Job) -> bool:
+    """A file or folder that the user has removed comes back only when they ask."""
+    install = job.install
     written = any(link.target for link in install.links.values())
-    return not written and os.path.isdir(install.folder or Path.home())
+    awaited = not written and os.path.isdir(install.folder or Path.home())
+    return job.explicit or bool(job.drop) or awaited
 
 
 def _highest_missing(path: Path) -> str | None:

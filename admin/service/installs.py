@@ -105,12 +105,21 @@ def uninstall(
         owner = choice.harness.name, choice.project
         found = [each for each in records.installs if (each.harness, each.project) == owner]
         here = [each for each in found if each.folder and folder.is_relative_to(each.folder)]
-        jobs = []
-        for each in here or found:
-            each.follows = None if mode in (None, each.follows) else each.follows
-            drop = {name for name, link in each.links.items() if mode in (None, link.mode)}
-            jobs.append(Job(each, explicit=True, drop=drop))
+        jobs = [_leaving(each, choice.only, mode) for each in here or found]
         return carry_out(Sync(catalog, records, dry_run), jobs) if jobs else Outcome([])
+
+
+def _leaving(target: Install, only: tuple[str, ...], mode: Mode | None) -> Job:
+    names = [check_name(name, "--only") for name in only]
+    drop = {
+        name: link.server
+        for name, link in target.links.items()
+        if mode in (None, link.mode) and (not names or link.name in names)
+    }
+    if not names and mode in (None, target.follows):
+        target.follows = None
+    target.withheld |= set(drop.values())
+    return Job(target, drop=set(drop))
 
 
 def repair(catalog: Catalog, harness: Harness | None, *, dry_run: bool = False) -> Outcome:

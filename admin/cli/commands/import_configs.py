@@ -5,8 +5,13 @@ from typing import TYPE_CHECKING
 
 import click
 
-from admin.cli.common import open_context, yes_option
-from admin.cli.harness_options import dry_run_option, end_with_gateway, named_harness
+from admin.cli.common import yes_option
+from admin.cli.harness_options import (
+    dry_run_option,
+    end_with_gateway,
+    named_harness,
+    open_local_context,
+)
 from admin.cli.output import say, say_table, warn
 from contract.text import count_of
 
@@ -40,7 +45,7 @@ def import_configs(
         raise click.UsageError("--harness says whose FILE it is. Name a file.")
     if missing := [path for path in paths if not path.exists()]:
         raise click.ClickException(f"There is no file {missing[0]}.")
-    context = open_context()
+    context = open_local_context()
     if undo:
         return _undo(context, paths, dry_run)
     scan = _scan(context, paths, harness)

@@ -12,6 +12,7 @@ from admin.cli.harness_options import (
     end_with_gateway,
     mode_choice,
     named_harness,
+    only_option,
     open_catalog,
 )
 from admin.cli.output import say, say_json, warn
@@ -62,8 +63,13 @@ def install(harness: str | None, repair: bool, dry_run: bool, yes: bool, **optio
     if choices and choices[0].harness.style == "acp":
         return _print_acp(catalog, choices[0], dry_run)
     worked = [_install_one(catalog, choice, dry_run) for choice in choices]
-    if any(worked) and catalog.context and options["mode"] == "gateway" and not dry_run:
-        end_with_gateway(catalog.settings, ask=not yes)
+    if any(worked) and not dry_run:
+        if catalog.context is None:
+            say("The gateway is running at HUSHGATE_URL.")
+        elif options["mode"] == "direct":
+            say("Direct mode needs no running gateway.")
+        else:
+            end_with_gateway(catalog.settings, ask=not yes)
     return 0 if all(worked) else 1
 
 
@@ -71,17 +77,16 @@ def install(harness: str | None, repair: bool, dry_run: bool, yes: bool, **optio
 @click.argument("harness")
 @click.option("--mode", type=mode_choice, help="Only the entries of this mode.")
 @project_option
+@only_option
 @dry_run_option
 @yes_option
-def uninstall(
-    harness: str, mode: "Mode | None", project: str | None, dry_run: bool, yes: bool
-) -> int:
+def uninstall(harness: str, mode: "Mode | None", dry_run: bool, yes: bool, **options: Any) -> int:
     """Remove hushgate's entries from HARNESS, and revoke its client. The servers stay stored."""
     from admin.service import installs
     from admin.service.harness_previews import revoke_acp
     from admin.service.install_records import load_records
 
-    choice, catalog = _choice(named_harness(harness), project=project), open_catalog()
+    choice, catalog = _choice(named_harness(harness), **options), open_catalog()
     if choice.harness.style == "acp":
         outcome = installs.Outcome([], revoke_acp(catalog, choice, dry_run=dry_run))
     else:
@@ -90,7 +95,11 @@ def uninstall(
     if not (outcome.revoked or any(job.changed or job.error for job in outcome.jobs)):
         say(f"{choice.harness.title} has no entry of hushgate's in this scope.")
     for each in load_records(catalog.settings).installs:
-        if each.harness == choice.harness.name and each.project != choice.project:
+        if (
+            not choice.only
+            and each.harness == choice.harness.name
+            and each.project != choice.project
+        ):
             command = f"hushgate uninstall {each.harness}{each.scope_option}"
             say(f"Still installed in {each.place}; `{command}` removes that.")
     return int(any(job.error for job in outcome.jobs))

@@ -4,7 +4,8 @@ from pathlib import Path
 
 import click
 
-from admin.cli.common import open_context, project_option
+from admin.cli.common import project_option
+from admin.cli.harness_options import open_local_context
 from admin.cli.output import warn
 
 
@@ -27,7 +28,7 @@ def run(project: str | None, command: tuple[str, ...]) -> int:
     program = shutil.which(command[0])
     if program is None:
         raise click.ClickException("The command is not on the PATH, or cannot be run.")
-    context = open_context()
+    context = open_local_context()
     environment = release_variables(context, check_project(project), program, os.environ)
     context.store.close()
     for warning in environment.warnings:

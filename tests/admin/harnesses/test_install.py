@@ -1,5 +1,7 @@
 import json
+import os
 import stat
+import subprocess
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -119,6 +121,41 @@ def test_configs_follow_the_servers_and_an_entry_keeps_its_settings(hushgate, co
     assert read(path)["mcpServers"]["demo"]["excludeTools"] == ["drop"]
     servers.remove(context, None, "demo")
     assert "removed demo" in refresh(context)[0]
+
+
+def test_an_entry_that_was_taken_out_stays_out_until_install(hushgate, context, home):
+    store(context, "a"), store(context, "b")
+    hushgate.run("install", "cursor")
+    hushgate.run("uninstall", "cursor", "--only", "a")
+    assert clients_of(context)["cursor"].servers == ("b",)
+    write(home / ".cursor/mcp.json", {"mcpServers": {}})
+    store(context, "c")
+    assert refresh(context) == ["Cursor (~/.cursor/mcp.json): added c."]
+    assert "added b, a" in hushgate.run("install", "cursor").stdout
+
+
+def test_the_cli_updates_configs_and_says_so(hushgate, home):
+    hushgate.run("install", "zed")
+    for command, verb in [
+        (["add", "demo", "--env", f"K={KEY}", "--", "server"], "added"),
+        (["disable", "demo"], "removed"),
+        (["enable", "demo"], "added"),
+        (["remove", "demo", "--yes"], "removed"),
+    ]:
+        assert f"settings.json): {verb} demo." in hushgate.run(*command).stdout
+        assert bool(files_holding(home, '"stdio"')) == (verb == "added")
+
+
+def test_at_a_terminal_install_offers_to_start_the_gateway(hushgate, home):
+    hushgate.env["HUSHGATE_LISTEN"] = "127.0.0.1:0"
+    keyboard, terminal = os.openpty()
+    try:
+        process = hushgate.start("install", "zed", stdin=terminal, stdout=subprocess.PIPE)
+        os.write(keyboard, b"y\n")
+        assert b"The gateway is running at http://127.0.0.1:" in process.communicate(timeout=90)[0]
+    finally:
+        hushgate.run("stop", status=None)
+        os.close(keyboard), os.close(terminal)
 
 
 def test_only_limits_the_entries_and_the_client(hushgate, context, home):

@@ -36,6 +36,7 @@ def test_install_asks_the_gateway_and_makes_no_store(gateway, teammate):
     }
     assert "All is well" in teammate.run("doctor").stdout
     assert "needs the store" in teammate.run("install", "zed", "--mode", "direct", status=2).stderr
+    assert "needs the store" in teammate.run("import", "--yes", status=2).stderr
     assert {each.stem for each in teammate.home.iterdir()} == {"installs"}
     gateway.stop()
     assert "Cannot reach the gateway" in teammate.run("install", "zed", status=1).stderr
