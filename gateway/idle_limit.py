@@ -11,22 +11,27 @@ _COARSE_TIMER_SECONDS = 1.0  # some servers check their time-outs only once a se
 
 class IdleLimit:
     def __init__(self) -> None:
-        self.closes_at: float | None = None  # the idle age at which it last closed one
-        self.connect_seconds = 0.0  # about two round trips, with TLS
-        self._outlasted = 0.0
         self.safe_seconds = UNPROVEN_SECONDS
+        self.is_settled = False  # whether further watching would teach nothing
+        self.connect_seconds = 0.0  # about two round trips, with TLS
+        self._closes_at: float | None = None  # the idle age at which it last closed one
+        self._changed_at = 0.0
 
-    def saw_open(self, idle_seconds: float) -> None:
-        if self.closes_at is not None and idle_seconds > self.closes_at + _COARSE_TIMER_SECONDS:
-            self.closes_at = None  # that close was a restart, not a time-out
-        if self.closes_at is None and idle_seconds > self._outlasted:
-            self._outlasted = idle_seconds
-            self.safe_seconds = max(self._less_margin(idle_seconds), UNPROVEN_SECONDS)
+    def saw_open(self, idle_since: float, now: float) -> None:
+        age, closes_at = now - idle_since, self._closes_at
+        if closes_at is None or age > closes_at + min(closes_at, _COARSE_TIMER_SECONDS):
+            self._closes_at = None  # if there was a close, it was a restart and not a time-out
+            self.safe_seconds = max(self.safe_seconds, self._less_margin(age), UNPROVEN_SECONDS)
+            self.is_settled = self.safe_seconds == LONGEST_SECONDS
 
-    def saw_closed(self, idle_seconds: float) -> None:
-        self.closes_at, self._outlasted = idle_seconds, 0.0
-        self.safe_seconds = self._less_margin(idle_seconds)
+    def saw_closed(self, idle_since: float, now: float) -> None:
+        """Any close is heeded at once, but only one that a later connection repeats is final."""
+        age = now - idle_since
+        if self._closes_at is None or abs(age - self._closes_at) > _COARSE_TIMER_SECONDS:
+            self._changed_at = now
+        self.is_settled = idle_since > self._changed_at
+        self._closes_at, self.safe_seconds = age, self._less_margin(age)
 
-    def _less_margin(self, seconds: float) -> float:
-        margin = min(_COARSE_TIMER_SECONDS, seconds / 4) + self.connect_seconds
-        return min(seconds - margin, LONGEST_SECONDS)
+    def _less_margin(self, age: float) -> float:
+        margin = min(_COARSE_TIMER_SECONDS, age / 2) + self.connect_seconds
+        return min(age - margin, LONGEST_SECONDS)

@@ -2,10 +2,10 @@
 
 import asyncio
 import functools
+import math
 import socket
 import sys
 import time
-from collections import deque
 from contextlib import suppress
 from typing import Any
 from urllib import request as urllib_request
@@ -42,7 +42,7 @@ _TCP_OPTIONS = [
 _TCP_OPTIONS += {"darwin": [(0x80, 30)], "win32": [(5, 30)]}.get(sys.platform, [])
 
 
-def _keepalive_socket(address: aiohttp.AddrInfoType) -> socket.socket:
+def keepalive_socket(address: aiohttp.AddrInfoType) -> socket.socket:
     sock = socket.socket(*address[:3])
     sock.setsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1)
     for option, value in _TCP_OPTIONS:
@@ -77,18 +77,23 @@ class Origin:
         self.limit = IdleLimit()
         self.called_at = time.time()
         self.throttled_at = 0.0  # when it last answered 429
-        self.warming: asyncio.Task[None] | None = None
+        self.warming: asyncio.Task[None] | None = None  # ends within about a round trip
+        self.is_forgotten = False
 
 
 class _Watched(ResponseHandler):
     """Tells its origin's limit when the peer closes it while it is idle."""
 
-    origin: Origin | None = None
+    origin: Origin
     idle_since: float | None = None
 
+    def __init__(self, pool: "Pool") -> None:
+        super().__init__(asyncio.get_running_loop())
+        self._pool = pool
+
     def connection_lost(self, exc: BaseException | None) -> None:
-        if self.origin and self.idle_since is not None:
-            self.origin.limit.saw_closed(time.time() - self.idle_since)
+        if self.idle_since is not None and self._pool.is_punctual(now := time.time()):
+            self.origin.limit.saw_closed(self.idle_since, now)
         super().connection_lost(exc)
 
 
@@ -96,8 +101,8 @@ class Pool(aiohttp.TCPConnector):
     """Ages are by the wall clock, which unlike the monotonic one goes on while a laptop sleeps."""
 
     def __init__(self, settings: Settings) -> None:
-        super().__init__(limit=0, keepalive_timeout=None, socket_factory=_keepalive_socket)
-        self._factory: Any = functools.partial(_Watched, loop=self._loop)
+        super().__init__(limit=0, keepalive_timeout=None, socket_factory=keepalive_socket)
+        self._factory: Any = functools.partial(_Watched, self)
         self._timeout = aiohttp.ClientTimeout(connect=settings.connect_timeout_seconds)
         self._ticked_at = time.time()
         self.origins: dict[tuple[str, TlsFiles], Origin] = {}
@@ -110,29 +115,34 @@ class Pool(aiohttp.TCPConnector):
     def forget(self, origin: Origin) -> None:
         """After a failure, so that the next call reads the TLS files again and starts clean."""
         self.drop_idle(origin)
+        origin.is_forgotten = True
         self.origins = {key: kept for key, kept in self.origins.items() if kept is not origin}
 
-    def idle(self, origin: Origin) -> Any:
-        """Its pooled connections with their release times, oldest first."""
-        return self._conns.get(origin.key) or deque()
+    def is_punctual(self, now: float) -> bool:
+        """After a stall or a sleep, news of a close comes late and would teach too long a limit."""
+        return 0 <= now - self._ticked_at <= 2 * TICK_SECONDS
+
+    def youngest_age(self, origin: Origin, now: float) -> float:
+        idle = self._conns.get(origin.key)
+        return now - idle[-1][1] if idle and idle[-1][0].is_connected() else math.inf
 
     def reuse(self, origin: Origin) -> Connection | None:
-        """The most recently used connection, if it is young enough. Older ones stay as scouts."""
+        """The most recently used connection, if it is young enough. The oldest stays as a scout."""
         now = time.time()
         if abs(now - self._ticked_at) > _CLOCK_JUMP_SECONDS:
             self.tick()
         idle: Any = self._conns.get(origin.key)
         while idle:
-            protocol = idle[-1][0]
-            if not protocol.is_connected() or protocol.should_close:
-                _discard(idle.pop()[0])
-            elif 0 <= now - protocol.idle_since <= origin.limit.safe_seconds:
+            protocol, idle_since = idle[-1]
+            is_alive = protocol.is_connected() and not protocol.should_close
+            if is_alive and 0 <= now - idle_since <= origin.limit.safe_seconds:
                 idle.pop()
                 protocol.idle_since = None
                 self._acquired.add(protocol)
                 return Connection(self, origin.key, protocol, self._loop)
-            else:
+            if is_alive and len(idle) == 1:
                 break
+            _discard(idle.pop()[0])
         return None
 
     async def open(self, origin: Origin) -> Connection:
@@ -149,7 +159,7 @@ class Pool(aiohttp.TCPConnector):
         """`connect` always opens a new connection; `reuse` is the only way to a pooled one."""
 
     def _release(self, key: Any, protocol: Any, *, should_close: bool = False) -> None:
-        if should_close or protocol.should_close or self._closed:
+        if should_close or protocol.should_close or self._closed or protocol.origin.is_forgotten:
             super()._release(key, protocol, should_close=True)
         else:
             self._acquired.discard(protocol)
@@ -164,15 +174,15 @@ class Pool(aiohttp.TCPConnector):
         """Call every TICK_SECONDS: learns from the idle connections and lets old ones go."""
         now = time.time()
         has_jumped = abs(now - self._ticked_at) > _CLOCK_JUMP_SECONDS
-        self._ticked_at = now
+        is_punctual, self._ticked_at = self.is_punctual(now), now
         for origin in list(self.origins.values()):
             if has_jumped:
                 self.drop_idle(origin)
-            idle = self.idle(origin)
+            idle = self._conns.get(origin.key)
             while idle and (not idle[0][0].is_connected() or now - idle[0][1] > _WATCH_SECONDS):
                 _discard(idle.popleft()[0])
-            if idle:
-                origin.limit.saw_open(now - idle[0][1])
+            if idle and is_punctual:
+                origin.limit.saw_open(idle[0][1], now)
             elif now - origin.called_at > _FORGET_SECONDS:
                 self.forget(origin)
 

@@ -1,14 +1,16 @@
 """Keeping a connection ready for origins in recent use, with a keyless `OPTIONS /`.
 
-Only `https` origins are kept warm: plain `http` is always loopback, where connecting is free.
+Until an origin's idle limit is settled, each request goes out on a new connection and the old one
+is left alone as a scout. While the scout lives, the younger one is known to be safe, so learning
+takes no further request. Only `https` origins are kept warm: plain `http` is always loopback.
 """
 
 import asyncio
 import time
-from collections import deque
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from weakref import WeakKeyDictionary
 
+from aiohttp.connector import Connection
 from multidict import CIMultiDict
 
 from gateway.header_rewriting import USER_AGENT
@@ -16,22 +18,21 @@ from gateway.network_errors import NETWORK_ERRORS
 from gateway.pool import TICK_SECONDS, Origin, Pool
 from gateway.wire import exchange
 
-ACTIVE_SECONDS = 600  # since the last call; also the length of a pause after a 429
-MAX_PER_MINUTE = 20
-# A new connection is made this long after the last use, and the old one is left alone as a
-# scout. While the scout lives, the younger one is known to be safe, with no further request.
-_HEAD_START_SECONDS = 1.6
-_RELEARN_SECONDS = 300  # the close that set the limit may have been a restart
+ACTIVE_SECONDS = 600  # since the last call; also the length of the pause after a 429
+_SPACING_SECONDS = 3.05  # between requests, so that no minute holds more than 20
+_LEAD_SECONDS = 1.5 * TICK_SECONDS  # a connection is renewed this long before it becomes unsafe
+_HEAD_START_SECONDS = 1.6  # a scout's, which must exceed the limit's margin plus the lead
+_PATIENCE_SECONDS = 1.1  # with the 0.5 s that a first connection is ready, the same head start
+_RETRY_SECONDS = 60
 _TIMEOUT_SECONDS = 5
-_RETRY_SECONDS = 30
 _MAX_BODY_BYTES = 2**20
 
 
 @dataclass
 class _State:
-    sent_at: deque[float] = field(default_factory=lambda: deque(maxlen=MAX_PER_MINUTE))
-    scouted_at: float = field(default_factory=time.time)
+    ready_at: float  # when a connection last stood ready for a call
     paused_until: float = 0.0
+    task: asyncio.Task[None] | None = None
 
 
 class Warmer:
@@ -42,52 +43,53 @@ class Warmer:
     def tick(self) -> None:
         now = time.time()
         for origin in self._pool.origins.values():
-            is_wanted = origin.key.is_ssl and now - origin.called_at < ACTIVE_SECONDS
-            if is_wanted and origin.warming is None:
-                state = self._states.setdefault(origin, _State())
-                if self._is_welcome(origin, state, now) and self._is_due(origin, state, now):
-                    state.sent_at.append(now)
-                    origin.warming = asyncio.create_task(self._warm(origin, state))
-
-    def _is_welcome(self, origin: Origin, state: _State, now: float) -> bool:
-        if now < max(state.paused_until, origin.throttled_at + ACTIVE_SECONDS):
-            return False
-        return len(state.sent_at) < MAX_PER_MINUTE or now - state.sent_at[0] > 60
+            if _is_wanted(origin, now):
+                state = self._states.setdefault(origin, _State(now))
+                if self._is_due(origin, state, now) and not state.task and now > state.paused_until:
+                    state.task = asyncio.create_task(self._warm(origin, state))
 
     def _is_due(self, origin: Origin, state: _State, now: float) -> bool:
-        limit, idle = origin.limit, self._pool.idle(origin)
-        refresh_at = limit.safe_seconds - 1.4 * TICK_SECONDS
-        if limit.closes_at is not None and refresh_at < 60 / MAX_PER_MINUTE - 2 * TICK_SECONDS:
-            # It closes too soon to be kept warm politely. Look again now and then.
-            return now - state.scouted_at > _RELEARN_SECONDS / 10
-        if not idle:  # all in use, or the last one was closed
-            return now - max([origin.called_at, *state.sent_at]) > _HEAD_START_SECONDS
-        return bool(now - idle[-1][1] > max(refresh_at, _HEAD_START_SECONDS))
+        age, safe_seconds = self._pool.youngest_age(origin, now), origin.limit.safe_seconds
+        if age <= safe_seconds:
+            state.ready_at = now
+            return age > max(safe_seconds - _LEAD_SECONDS, _HEAD_START_SECONDS)
+        # None is ready. If a call has taken it, it will most likely be back in a moment.
+        return now - state.ready_at > _PATIENCE_SECONDS
 
     async def _warm(self, origin: Origin, state: _State) -> None:
-        now = time.time()
-        is_unsure = now - state.scouted_at > _RELEARN_SECONDS and origin.limit.closes_at is not None
         try:
             async with asyncio.timeout(_TIMEOUT_SECONDS):
-                connection = None if is_unsure else self._pool.reuse(origin)
-                if connection is None:
-                    state.scouted_at = now
-                    connection = await self._pool.open(origin)
-                headers = CIMultiDict({"Host": origin.host_header, "User-Agent": USER_AGENT})
-                reply = await exchange(connection, "OPTIONS / HTTP/1.1", headers, b"")
-                try:
-                    while await reply.read_some() and reply.content.total_bytes < _MAX_BODY_BYTES:
-                        pass
-                    is_kept = reply.content.at_eof() and not connection.closed
-                    is_kept = is_kept and reply.headers.get("Connection", "").lower() != "close"
-                finally:
-                    reply.close()
-            if reply.status == 429:
-                origin.throttled_at = now
-            elif not is_kept:  # asking again soon would gain nothing
-                state.paused_until = now + 60
+                connection = self._pool.reuse(origin) if origin.limit.is_settled else None
+                connection = connection or await self._pool.open(origin)
+                origin.warming = state.task
+                state.paused_until = time.time() + _SPACING_SECONDS
+                is_kept = await _ask(origin, connection)
         except NETWORK_ERRORS:
-            self._pool.drop_idle(origin)  # the network changed, so the others are dead too
-            state.paused_until = now + _RETRY_SECONDS
+            self._pool.drop_idle(origin)  # if the network changed, the others are dead too
+            is_kept = False
         finally:
-            origin.warming = None
+            origin.warming = state.task = None
+        if not is_kept:  # asking again soon would gain nothing
+            state.paused_until = time.time() + _RETRY_SECONDS
+
+
+def _is_wanted(origin: Origin, now: float) -> bool:
+    limit = origin.limit
+    closes_too_soon = limit.is_settled and limit.safe_seconds < _SPACING_SECONDS
+    is_active = now - origin.called_at < ACTIVE_SECONDS < now - origin.throttled_at
+    return origin.key.is_ssl and is_active and not closes_too_soon
+
+
+async def _ask(origin: Origin, connection: Connection) -> bool:
+    """Whether the connection is back in the pool. Any status will do, and no redirect is taken."""
+    protocol = connection.protocol
+    headers = CIMultiDict({"Host": origin.host_header, "User-Agent": USER_AGENT})
+    reply = await exchange(connection, "OPTIONS / HTTP/1.1", headers, b"")
+    if reply.status == 429:
+        origin.throttled_at = time.time()
+    try:
+        while await reply.read_some() and reply.content.total_bytes < _MAX_BODY_BYTES:
+            pass
+    finally:
+        reply.close()
+    return protocol is not None and protocol.is_connected()
