@@ -82,7 +82,7 @@ class Forwarder:
 
     async def _forward(self, exchange: Exchange) -> web.StreamResponse:
         request, line = exchange.request, exchange.line
-        line.server, refusal = _endpoint(request.raw_path)
+        line.server, refusal = _endpoint(request.raw_path[:64])  # more decides nothing
         self.hosts.check(request.headers)
         exchange.caller = caller = await self.authenticate(request)
         line.client, line.project = caller.name, caller.client.project
@@ -165,7 +165,7 @@ _QUERY = (
 def _endpoint(target: str) -> tuple[str | None, tuple[int, str, str] | None]:
     """The server that a request target names, and why it is refused, if it is."""
     path, _, query = target.partition("?")
-    name, _, rest = path.removeprefix("/mcp").removeprefix("/").partition("/")
+    name, _, rest = path.removeprefix("/mcp/").partition("/")
     try:
         return check_name(name), _SUB_PATH if rest else _QUERY if query else None
     except InvalidError:

@@ -23,6 +23,7 @@ from gateway.redaction import Redactor
 USER_AGENT = f"hushgate/{__version__}"
 _PLAIN_CONNECTION: tuple[list[str], ...] = ([], ["keep-alive"], ["close"])
 _MAX_LOGGED_NAMES = 16
+MAX_NAME_BYTES = 256
 
 
 class _Plan(NamedTuple):
@@ -34,6 +35,8 @@ class _Plan(NamedTuple):
 def _request_plan(
     names: tuple[str, ...], injected: tuple[str, ...], extra: tuple[str, ...]
 ) -> _Plan:
+    if any(len(name) > MAX_NAME_BYTES for name in names):  # which also bounds the cache
+        raise Failure(400, "bad_header", f"A header name is over {MAX_NAME_BYTES} bytes.")
     gone = {canonical(name) for name in (*injected, *extra)}
     remove = {n.lower(): None for n in names if canonical(n) in gone or not reaches_upstream(n)}
     logged = [name[:64] for name in remove if name not in REWRITTEN and name != "connection"]
@@ -66,7 +69,10 @@ def upstream_headers(
 
 @lru_cache(maxsize=256)
 def _reply_plan(names: tuple[str, ...], extra: tuple[str, ...]) -> tuple[str, ...]:
-    return tuple({n.lower() for n in names if canonical(n) in extra or not reaches_harness(n)})
+    if any(len(name) > MAX_NAME_BYTES for name in names):
+        message = f"The upstream sent a header name of over {MAX_NAME_BYTES} bytes."
+        raise Failure(502, "upstream_malformed", message)
+    return tuple({n.lower() for n in names if n in extra or not reaches_harness(n)})
 
 
 def harness_headers(
@@ -93,4 +99,7 @@ def harness_headers(
 
 def _connection_names(headers: CIMultiDictProxy[str]) -> tuple[str, ...]:
     values = headers.getall("Connection", [])
-    return () if values in _PLAIN_CONNECTION else tuple(sorted(named_by_connection(values)))
+    if values in _PLAIN_CONNECTION:
+        return ()
+    named = named_by_connection(values)
+    return tuple(name for name in headers if canonical(name) in named)

@@ -9,6 +9,7 @@ from contract.settings import Settings
 from gateway.failures import Failure
 
 _LOOPBACK_NAMES = ("localhost", "127.0.0.1", "::1")
+_MAX_LENGTH = 300  # beyond any host name, and it bounds the cache
 
 
 @lru_cache(maxsize=256)
@@ -33,7 +34,7 @@ class HostCheck:
 
     def check(self, headers: CIMultiDictProxy[str]) -> None:
         """Any port will do in `Host`, for port forwarding; an `Origin` must have the same one."""
-        host, port = _split(headers.get("Host", ""))
+        host, port = _split(headers.get("Host", "")[:_MAX_LENGTH])
         if host not in self._allowed:
             raise Failure(
                 403,
@@ -41,7 +42,7 @@ class HostCheck:
                 "The Host header is not an allowed name. Add it to HUSHGATE_ALLOWED_HOSTS.",
             )
         if "Origin" in headers:
-            scheme, _, authority = headers["Origin"].partition("://")
+            scheme, _, authority = headers["Origin"][:_MAX_LENGTH].partition("://")
             origin_host, origin_port = _split(authority)
             is_own = origin_host == host or {origin_host, host} <= set(_LOOPBACK_NAMES)
             if not (is_own and origin_port == port and scheme in ("http", "https")):

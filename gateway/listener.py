@@ -24,7 +24,14 @@ Refuse = Callable[[int, str], web.Response]
 
 
 class _Connection(web.RequestHandler):
-    refuse: Refuse
+    listener: "Listener"
+
+    def finish_response(
+        self, request: web.BaseRequest, resp: web.StreamResponse, start_time: float | None
+    ) -> Any:
+        if self.listener.is_draining:
+            resp.force_close()  # said in the reply, so that no request races the close
+        return super().finish_response(request, resp, start_time)
 
     def handle_error(
         self,
@@ -42,7 +49,7 @@ class _Connection(web.RequestHandler):
             if status == 400
             else f"A fault in the gateway: {describe_crash(exc) if exc else 'a time-out'}"
         )
-        response = self.refuse(status, cause)
+        response = self.listener.refuse(status, cause)
         response.force_close()
         return response
 
@@ -50,7 +57,8 @@ class _Connection(web.RequestHandler):
 class Listener(web.Server):
     def __init__(self, handler: Any, refuse: Refuse, request_factory: Any = None) -> None:
         super().__init__(handler, request_factory=request_factory, handler_cancellation=True)
-        self._refuse = refuse
+        self.refuse = refuse
+        self.is_draining = False
         self._servers: list[asyncio.Server] = []
 
     def __call__(self) -> web.RequestHandler:
@@ -63,7 +71,7 @@ class Listener(web.Server):
             max_field_size=MAX_FIELD_BYTES,
             max_headers=MAX_FIELDS,
         )
-        connection.refuse = self._refuse
+        connection.listener = self
         return connection
 
     async def listen(self, address: Address, tls: ssl.SSLContext | None, setting: str) -> Address:
@@ -88,6 +96,8 @@ class Listener(web.Server):
 
     async def listen_on_socket(self, path: Path) -> None:
         """Open to every user, like the loopback port: the token is the guard."""
+        if sys.platform == "win32":
+            raise HushgateError("HUSHGATE_SOCKET needs Unix sockets, which Windows lacks here.")
         try:
             with socket.socket(socket.AF_UNIX) as other:
                 if other.connect_ex(str(path)) == 0:  # binding would silently take it over
@@ -112,13 +122,13 @@ class Listener(web.Server):
         """Stop accepting, close idle connections, and give the others `seconds` to finish."""
         for server in self._servers:
             server.close()
+        self.is_draining = True
         deadline = self._loop.time() + seconds
         while self.connections and self._loop.time() < deadline:
+            await asyncio.sleep(0.05)  # first, so that a request on its way is still answered
             for connection in self.connections:
-                connection.keep_alive(False)
                 if connection._waiter:  # waiting for a request
                     connection.force_close()
-            await asyncio.sleep(0.02)
         for connection in self.connections:
             if connection.transport:
                 connection.transport.abort()

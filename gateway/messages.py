@@ -10,6 +10,8 @@ from contract.rules import DEFAULT_LIMITS
 from gateway.failures import INVALID_REQUEST, PARSE_ERROR, Failure
 
 MAX_DEPTH = DEFAULT_LIMITS["maxJsonDepth"]
+MAX_BATCH = 1000
+_MAX_FALLBACK_BYTES = 4 * 2**20  # a full parse can take 25 times the memory of its text
 TOOLS_CALL = "tools/call"
 TOOLS_LIST = "tools/list"
 
@@ -67,7 +69,7 @@ def skim(body: bytes) -> list[Message]:
         envelope = _skim(body)
     except (ValueError, RecursionError):
         try:  # a batch, or half a surrogate pair, which JavaScript writes and msgspec refuses
-            return read_exactly(body)
+            return read_exactly(body) if len(body) <= _MAX_FALLBACK_BYTES else []
         except Failure:
             return []
     method, params = envelope.method, envelope.params
@@ -85,7 +87,11 @@ def read_exactly(body: bytes) -> list[Message]:
             "The body is not valid UTF-8 JSON, so the tool policy cannot be checked.",
             rpc_code=PARSE_ERROR,
         ) from None
-    return list(map(_message, parsed)) if type(parsed) is list else [_message(parsed)]
+    if type(parsed) is not list:
+        return [_message(parsed)]
+    if len(parsed) > MAX_BATCH:
+        raise _ambiguous(f"the batch has over {MAX_BATCH} messages")
+    return list(map(_message, parsed))
 
 
 def _message(pairs: Any) -> Message:

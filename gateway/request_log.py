@@ -18,7 +18,8 @@ from gateway.exchange import Exchange
 from gateway.log_sinks import RotatingFile, Sink, write_all
 from gateway.metrics import Metrics
 
-BATCH_SECONDS = 0.02
+# Each batch wakes two threads, so a busy gateway makes fewer and larger ones.
+_QUIET_BATCH_SECONDS, _BUSY_BATCH_SECONDS, _BUSY_LINES = 0.01, 0.1, 20
 _STDERR = 2
 _MAX_NAME_LENGTH = 128
 _encode_lines = msgspec.json.Encoder().encode_lines
@@ -40,6 +41,7 @@ class RequestLog:
         self._stderr = Sink("stderr", partial(write_all, _STDERR))
         self.sinks = metrics.sinks = (self._file, self._stderr)
         self._batch: list[LogLine] = []
+        self._batch_seconds = _QUIET_BATCH_SECONDS
         self._second, self._second_text = 0, ""
         self.used_clients: set[str] = set()
         self.used_sessions: set[str] = set()
@@ -70,7 +72,7 @@ class RequestLog:
             self._second, self._second_text = int(second), from_epoch(second)[:-4]
         line.time = f"{self._second_text}{int(fraction * 1000):03}Z"
         if not self._batch:
-            self._loop.call_later(BATCH_SECONDS, self.flush)
+            self._loop.call_later(self._batch_seconds, self.flush)
         self._batch.append(line)
 
     def say(self, text: str) -> None:
@@ -81,6 +83,8 @@ class RequestLog:
         batch, self._batch = self._batch, []
         if not batch:
             return
+        is_busy = len(batch) > _BUSY_LINES
+        self._batch_seconds = _BUSY_BATCH_SECONDS if is_busy else _QUIET_BATCH_SECONDS
         lines = _encode_lines(batch)
         self._file.offer(lines)
         if self._is_terminal:

@@ -21,7 +21,7 @@ from store.transaction import Transaction
 log = logging.getLogger("hushgate")
 EXPIRY_SECONDS = 30 * 86_400
 _ID_LENGTH = 32
-_MAX_INITIALIZE_BYTES = 256 * 1024  # a session opened by a larger request is not renewed
+_MAX_INITIALIZE_BYTES = 64 * 1024  # a session opened by a larger request is not renewed
 
 
 class LiveSession:

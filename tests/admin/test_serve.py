@@ -146,7 +146,7 @@ async def test_a_signal_ends_idle_streams_and_lets_calls_finish(
         fetch("GET", f"{served.url}/live")
     await asyncio.sleep(0.5)
     slow.finish.set()
-    assert result_text(await call) == "done"
+    assert (result_text(await call), (await call).headers["Connection"]) == ("done", "close")
     assert served.process.wait(20) == 0
     assert [line["outcome"] for line in served.log_lines()] == ["ended", "ended", "forwarded"]
     assert hushgate.run("logs", "--json").stdout.count("\n") == 3

@@ -122,6 +122,10 @@ async def test_refusals_send_nothing_upstream(door, upstream, headers, suffix, e
     assert upstream.seen == []
 
 
+async def test_a_name_must_follow_the_slash(door, upstream):
+    assert (await door.send(rpc("ping"), url=f"{door.served.url}/mcp{door.name}")).status == 404
+
+
 async def test_other_http_methods_are_refused(door, upstream):
     assert reason(await door.send(method="TRACE")) == (405, "method_not_allowed")
     assert upstream.seen == []

@@ -106,6 +106,7 @@ def test_brackets_in_strings_are_not_depth(text, depth):
         pytest.param(b"X-Key: canary" + b"a" * 40_000 + b"\r\n", id="long"),
         pytest.param(b"X-Key: canary\r\n" * 200, id="many"),
         pytest.param(b"X-Key: canary\x00\r\n", id="control"),
+        pytest.param(b"canary" * 50 + b": a\r\n", id="long-name"),
         pytest.param(b"X Key: canary\r\n", id="name"),
         pytest.param(b"X-Key: canary\xff\r\n", id="not-utf-8"),
     ],

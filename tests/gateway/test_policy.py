@@ -86,6 +86,7 @@ def encoded(name):
             rpc("ping"), {"Mcp-Method": "tools/call", "Mcp-Name": "rm"}, 400, id="call-in-headers"
         ),
         pytest.param([tool_call("ls"), tool_call("rm", id=2)], {}, 200, id="batch"),
+        pytest.param([rpc("ping")] * 1001, {}, 400, id="huge-batch"),
         pytest.param([[tool_call("rm")]], {}, 400, id="nested-batch"),
         pytest.param(tool_call("rm", id=None), {}, 403, id="notification"),
         pytest.param(RM.replace(b'"rm"', rb'"\u0072m"'), {}, 200, id="escape"),
