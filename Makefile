@@ -3,7 +3,7 @@ BIN := .venv/bin
 
 .PHONY: run test bench docs
 
-run: .venv/ready
+run: .venv/installed
 	$(BIN)/hushgate serve
 
 test: .venv/ready
@@ -20,7 +20,11 @@ bench: .venv/ready
 docs: .venv/ready
 	$(BIN)/python -m tests.support.references
 
-.venv/ready: pyproject.toml
+.venv/installed: pyproject.toml
 	$(PYTHON) -m venv .venv
+	$(BIN)/pip install --quiet --editable .
+	touch $@
+
+.venv/ready: .venv/installed
 	$(BIN)/pip install --quiet --editable '.[dev]'
 	touch $@
