@@ -203,6 +203,23 @@ def test_a_part_that_dies_is_fatal(hushgate, part):
     assert (done.returncode, b"a part of the gateway died" in done.stderr) == (1, True)
 
 
+def test_a_librarys_log_text_is_not_passed_on(hushgate):
+    code = f"""
+import logging, os, signal, hushgate
+from gateway.last_use import LastUse
+async def save(self, everything=False):
+    if not everything:
+        logging.getLogger("aiohttp.server").error("bad {KEY}", exc_info=ValueError("{KEY}"))
+        os.kill(os.getpid(), signal.SIGTERM)
+LastUse.save = save
+hushgate.main()
+"""
+    command = [sys.executable, "-c", code, "serve"]
+    stderr = subprocess.run(command, env=hushgate.env, capture_output=True, timeout=60).stderr
+    assert b"aiohttp.server reported a problem in save: ValueError" in stderr
+    assert KEY.encode() not in stderr
+
+
 async def test_a_blocked_stderr_and_a_full_disk_stall_nothing(hushgate, make_door, upstream):
     served = hushgate.serve(stderr=subprocess.PIPE)  # never read
     door = make_door(served=served)

@@ -39,6 +39,12 @@ async def test_url_and_body_arrive_byte_for_byte(make_door, upstream):
     assert seen.headers.getall("Authorization") == ["Bearer t0ken"]
 
 
+async def test_a_compressed_body_arrives_byte_for_byte(door, upstream):
+    upstream.handler = lambda request, seen: asyncio.sleep(0, web.Response())
+    await door.send(body := gzip.compress(b"{}"), {"Content-Encoding": "gzip"})
+    assert (upstream.seen[0].body, upstream.seen[0].headers["Content-Encoding"]) == (body, "gzip")
+
+
 async def test_headers_to_the_upstream(door, upstream):
     dropped = [
         *("Cookie", "Referer", "Range", "Proxy-Authorization", "Forwarded", "X-Forwarded-For"),
