@@ -1,0 +1,71 @@
+"""What only the PostgreSQL engine can get wrong."""
+
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+from admin.service import servers
+from contract.errors import StoreError
+from store.database import MAX_READERS
+from tests.store.helpers import draft, fill, refusal, stored_keys
+from tests.support.postgres import PASSWORD, free_port
+
+
+@pytest.fixture
+def engine():
+    return "postgres"
+
+
+@pytest.mark.parametrize(
+    ("right", "wrong", "cause"),
+    [
+        (PASSWORD, f"{PASSWORD}x", "refused the password"),
+        (PASSWORD, f"{PASSWORD}%zz", "not a valid PostgreSQL URL"),
+        ("/store", "/nosuch", "no such database"),
+        ("postgresql:", "mysql:", "must start with postgresql://"),
+        ("{port}", "{free}", "nothing listens"),
+    ],
+)
+def test_a_wrong_url_names_its_cause_and_not_the_password(hushgate, cluster, right, wrong, cause):
+    url = hushgate.env["HUSHGATE_DATABASE_URL"].replace(
+        right.format(port=cluster.port), wrong.format(free=free_port())
+    )
+    done = hushgate.run("list", status=1, HUSHGATE_DATABASE_URL=url)
+    assert cause in refusal(done)
+    assert PASSWORD not in done.stdout + done.stderr
+
+
+def test_a_user_who_cannot_make_tables_is_told(hushgate, cluster):
+    cluster.sql(f"CREATE ROLE guest LOGIN PASSWORD '{PASSWORD}'")
+    url = hushgate.env["HUSHGATE_DATABASE_URL"].replace("//hushgate:", "//guest:")
+    with pytest.raises(StoreError, match="own the database"):
+        hushgate.context(HUSHGATE_DATABASE_URL=url)
+
+
+def test_a_database_made_in_the_c_locale_works(hushgate, cluster):
+    url = cluster.new_database("ENCODING 'SQL_ASCII' TEMPLATE template0")
+    hushgate.env["HUSHGATE_DATABASE_URL"] = url
+    assert fill(hushgate.context()) == stored_keys(hushgate)
+
+
+def test_a_restart_between_transactions_is_not_noticed(hushgate, context, cluster):
+    fill(context, 1)
+    with cluster.away():
+        pass
+    servers.add(context, draft("after"))
+    assert stored_keys(hushgate).keys() == {"s0", "after"}
+
+
+def test_a_commit_whose_answer_is_lost_says_so(context, cluster):
+    with pytest.raises(StoreError, match="may or may not"), context.store.write() as tx:
+        [(backend,)] = tx.sql("SELECT pg_backend_pid()")
+        cluster.sql(f"SELECT pg_terminate_backend({backend}, 10000)")
+
+
+def test_many_threads_share_a_few_connections(context):
+    def backend(number):
+        with (context.store.write if number % 4 == 0 else context.store.read)() as tx:
+            return tx.sql("SELECT pg_backend_pid(), pg_sleep(0.01)")[0][0]
+
+    with ThreadPoolExecutor(40) as threads:
+        assert len(set(threads.map(backend, range(120)))) <= MAX_READERS + 1
