@@ -103,8 +103,9 @@ class _Builder:
         """It reads one header from a variable, so that is the one most likely to be the key."""
         if not self.headers:
             return http_entry(self.harness, url, {})
+        fetched = {header.name for header in self.server.headers if header.reference}
         (name, start, value), *others = sorted(
-            self.headers, key=lambda header: not secrets_in(header[0], header[2])
+            self.headers, key=lambda each: (each[0] not in fetched, not secrets_in(*each[::2]))
         )
         entry = http_entry(self.harness, url, {n: s + self._literal(n, v) for n, s, v in others})
         entry["auth"] = entry.get("auth", {"type": "static"}) | {
@@ -138,6 +139,8 @@ class _Builder:
         return dialect.variable(self._variable(name, dialect.carried(value)))
 
     def _literal(self, name: str, value: str) -> str:
+        if any(header.reference for header in self.server.headers if header.name == name):
+            raise UnsuitableError(f"{name} is fetched when needed, so it cannot be written out")
         if self.harness.style == "acp" and re.search(r"\$[\w{]", value):
             raise UnsuitableError(f"some ACP agents would read the $ in {name} as a variable")
         self.result.literals.append(name)
@@ -156,8 +159,8 @@ class _Builder:
 
 
 def _sendable(header: Header) -> str:
-    if header.value is None:
-        raise UnsuitableError(f"only the gateway can fetch the value of {header.name}")
+    if header.value is None:  # a reference, which `hushgate run` resolves
+        return ""
     if not header.value.reveal().isascii():
         raise UnsuitableError(
             f"{header.name} is not ASCII, which harnesses re-encode or print in an error"

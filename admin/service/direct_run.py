@@ -9,6 +9,8 @@ from admin.service.install_catalog import Catalog
 from admin.service.install_changes import BROKEN_ROW
 from admin.service.install_entries import permitted_direct
 from admin.service.install_records import Install, Link, load_records
+from contract.errors import HushgateError
+from contract.records import Server
 from harness_configs.direct import VARIABLE_PREFIX
 from harness_configs.harnesses import HARNESSES
 from harness_configs.references import UnsuitableError
@@ -39,11 +41,12 @@ def release_variables(
             if offer.server is None:
                 raise UnsuitableError(BROKEN_ROW)
             if offer.server.enabled and not offer.server.command:
-                direct = permitted_direct(install.place.harness, offer.server, link, install.reach)
+                server = _with_values(context, offer.server)
+                direct = permitted_direct(install.place.harness, server, link, install.reach)
                 result.variables |= {k: v.reveal() for k, v in direct.variables.items()}
                 released[offer.key] = offer.server
-        except UnsuitableError as error:
-            result.warnings.append(f"No variables for {link.name}: {error}.")
+        except HushgateError as error:
+            result.warnings.append(f"No variables for {link.name}: {str(error).rstrip('.')}.")
     with context.store.write() as tx:
         for server in released.values():
             context.audit(
@@ -53,6 +56,14 @@ def release_variables(
     result.servers = [server.name for server in released.values()]
     result.warnings += _missed_projects(installs, project)
     return result
+
+
+def _with_values(context: Context, server: Server) -> Server:
+    if not any(header.reference for header in server.headers):
+        return server
+    from gateway.references import resolved  # which is slow to import
+
+    return resolved(server, context.settings)
 
 
 def _installs_for(context: Context, program: str) -> list[Install]:

@@ -133,11 +133,17 @@ def test_what_a_harness_would_corrupt_or_leak_is_refused(
     assert reason in done.stdout + done.stderr
 
 
-def test_a_value_by_reference_stays_with_the_gateway(hushgate, context):
-    header = Header(name="k", reference=Reference(source="env", target=(Secret("K"),)))
+@pytest.mark.parametrize("harness", ["codex", "vibe"])
+def test_a_value_by_reference_is_fetched_by_run_and_never_written(hushgate, context, harness):
+    header = Header(name="k", reference=Reference(source="env", target=(Secret("SOURCE"),)))
     store(context, "demo")
-    servers.edit(context, None, "demo", lambda server: replace(server, headers=(header,)))
-    assert "only the gateway" in hushgate.run("install", "codex", *DIRECT, status=1).stdout
+    servers.edit(context, None, "demo", lambda s: replace(s, headers=(*s.headers, header)))
+    hushgate.run("install", harness, *DIRECT, "--allow-plaintext")
+    (name,) = [name for name, value in variables(hushgate, SOURCE="now").items() if value == "now"]
+    assert files_holding(hushgate.user_home, name)
+    assert "No variables for demo" in hushgate.run("run", "true").stderr
+    said = hushgate.run("install", "zed", *DIRECT, "--allow-plaintext", status=1).stdout
+    assert "cannot be written out" in said
 
 
 def test_a_policy_is_bypassed_only_when_the_user_says_so(hushgate, context):
