@@ -14,6 +14,7 @@ from contract import __version__
 from contract.secret import Secret
 from gateway.bridge.pipes import warn
 from gateway.failures import Failure
+from gateway.pool import keepalive_socket
 
 # Long enough for a restart to pass unnoticed. Later in an outage, requests fail at once.
 PATIENCE_SECONDS = 2
@@ -127,7 +128,7 @@ def _open_http(socket: str | None) -> aiohttp.ClientSession:
     return aiohttp.ClientSession(
         connector=aiohttp.UnixConnector(socket, limit=0)
         if socket
-        else aiohttp.TCPConnector(limit=0),
+        else aiohttp.TCPConnector(limit=0, socket_factory=keepalive_socket),
         timeout=aiohttp.ClientTimeout(total=None, sock_connect=CONNECT_SECONDS),
         cookie_jar=aiohttp.DummyCookieJar(),
         headers={"User-Agent": f"hushgate-stdio/{__version__}", "Accept-Encoding": "identity"},

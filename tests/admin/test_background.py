@@ -46,7 +46,7 @@ def test_starts_that_race_make_one_gateway_which_stop_ends(settings, hushgate):
     process = psutil.Process(running.pid)
     assert not [file for file in process.open_files() if file.fd <= 2]  # nothing there can grow
     assert hushgate.env["HUSHGATE_ADMIN_TOKEN"] not in " ".join(process.cmdline())
-    assert str(running.pid) in hushgate.run("stop").stdout
+    assert hushgate.run("stop").stdout == f"Stopped the gateway (process {running.pid}).\n"
     with pytest.raises(ConnectionError):
         fetch("GET", f"{running.gateway_url}/live")
     assert "not running" in hushgate.run("stop").stdout
@@ -90,5 +90,5 @@ async def test_stop_waits_for_a_call_in_flight_unless_told_not_to(hushgate, upst
 def test_stop_spares_another_process_that_has_the_noted_id(hushgate, context):
     with subprocess.Popen(["cat"], stdin=subprocess.PIPE) as other:
         with announce(context.settings, Running(other.pid, "1", "", "", "")):
-            assert "another container" in hushgate.run("stop", status=1).stderr
+            assert "another container" in hushgate.run("stop", "--now", status=1).stderr
         assert other.poll() is None

@@ -73,7 +73,7 @@ async def start_bridge(hushgate):
     async def start(*arguments, **env):
         process = await asyncio.create_subprocess_exec(
             PROGRAM, "stdio", *(arguments or ["demo"]),
-            env=hushgate.env | env, stdin=PIPE, stdout=PIPE, stderr=PIPE, limit=2**26,
+            env=hushgate.env | env, stdin=PIPE, stdout=PIPE, stderr=PIPE, limit=2**25,
         )  # fmt: skip
         started.append(process)
         return Bridge(process)
