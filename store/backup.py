@@ -15,6 +15,7 @@ from contract.records import AuditEntry
 from contract.secret import Secret
 from contract.times import now
 from store.cipher import KEY_BYTES, Cipher
+from store.kinds import ADMIN_TOKENS, CLIENTS, SERVERS
 from store.migrations import refuse_newer, stored_format
 from store.transaction import Transaction
 
@@ -81,20 +82,17 @@ def _audit(tx: Transaction) -> list[AuditEntry]:
     return entries[::-1]
 
 
-def check_empty(tx: Transaction) -> None:
-    if tx.sql("SELECT 1 FROM records LIMIT 1"):
-        raise ConflictError(
-            "This store is not empty, and a restore never overwrites. Point HUSHGATE_HOME at a "
-            "new folder, or HUSHGATE_DATABASE_URL at a new database. Nothing was changed."
-        )
-
-
 def load(tx: Transaction, contents: Contents) -> None:
-    check_empty(tx)
+    # Other kinds do not count: merely opening the page leaves a record.
+    if tx.count(SERVERS) or tx.count(CLIENTS) or tx.count(ADMIN_TOKENS):
+        raise ConflictError(
+            "This store is not empty: it has servers, clients or admin tokens. Point HUSHGATE_HOME "
+            "at a new folder, or HUSHGATE_DATABASE_URL at a new database. Nothing was changed."
+        )
     for record in contents.records:
         kind, name, value = record.kind, record.name, record.value
         sealed = ("", b"") if value is None else tx.seal(kind, name, value.encode())
-        statement = "INSERT INTO records VALUES (?, ?, ?, ?, ?, ?)"
+        statement = "INSERT INTO records VALUES (?, ?, ?, ?, ?, ?) ON CONFLICT DO NOTHING"
         tx.sql(statement, kind, name, record.label, *sealed, record.touched_at)
     own_trail = _audit(tx)  # an empty store may have a past, which is the newer one
     tx.sql("DELETE FROM audit")

@@ -8,7 +8,7 @@ from contract.secret import Secret
 from store import backup
 from store.backup import Contents
 from store.files import write_private
-from store.kinds import CLIENTS
+from store.kinds import CLIENTS, SERVERS
 
 MIN_PASSPHRASE_CHARACTERS = 8
 
@@ -33,8 +33,8 @@ def write(context: Context, path: Path, passphrase: Secret, *, force: bool = Fal
         )
     with context.store.read() as tx:
         contents = backup.collect(tx)
-    if path.exists() and not contents.records:  # as from a job that runs with the wrong home
-        raise ConflictError(f"The store is empty, so {path} was left as it is.")
+    if path.exists() and not contents.counts[SERVERS.name]:  # as from a job that runs with the wrong home
+        raise ConflictError(f"The store has no server, so {path} was left as it is.")
     data = backup.encrypt(contents, passphrase)
     with context.store.write() as tx:  # first, so that no key leaves without a trace
         context.audit(tx, "store.backup", detail=f"{len(contents.records)} records")

@@ -108,6 +108,8 @@ def test_a_restore_never_overwrites(hushgate, context):
 
 def test_an_emptied_store_keeps_its_own_trail_after_the_restored_one(context):
     fill(context, 1)
+    with context.store.write() as tx:
+        tx.put(Kind("left-over", str), "x", "in both")
     saved = contents_of(context)
     servers.remove(context, None, "s0")
     backups.restore(context, saved)
@@ -141,7 +143,7 @@ def test_a_backup_replaces_only_a_backup_and_only_when_told(new_hushgate, small_
     file.write_bytes(small_backup)
     for path, passphrase, force, cause in [
         (file, PASSPHRASE, False, "--force"),
-        (file, PASSPHRASE, True, "store is empty"),
+        (file, PASSPHRASE, True, "has no server"),
         (file, "short", True, "at least 8"),
         (hushgate.home / "key", PASSPHRASE, True, "not a hushgate backup"),
         (hushgate.folder, PASSPHRASE, True, "not a hushgate backup"),
