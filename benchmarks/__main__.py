@@ -1,30 +1,53 @@
-"""Runs every part, or those that are named, and prints one table."""
+"""Runs every part, or those that are named, and prints one table.
+
+The exit status is 1 when a part broke, as it does on a wrong reply. A missed goal only shows.
+"""
 
 import argparse
 import importlib
+import sys
+import traceback
 
-from benchmarks.figures import HEAD, row
+from benchmarks import chart
+from benchmarks.figures import HEAD, Figure, NotMeasured, row
 from benchmarks.rig import Unavailable, open_rig
+from tests.support.parts import ROOT
 
-PARTS = ["cost"]
+PARTS = ["link", "cost", "peers", "latency", "streams", "start", "features", "soak", "api", "cli"]
+CHART = ROOT / "docs" / "performance.svg"
 
 
-def run(part):
-    print(row((f"**{part}**", "", "", "")), flush=True)
+def figures_of(part):
     try:
         with open_rig() as rig:
-            for figure in importlib.import_module(f"benchmarks.{part}").measure(rig):
-                print(row(figure.cells()), flush=True)
+            yield from importlib.import_module(f"benchmarks.{part}").measure(rig)
     except Unavailable as reason:
-        print(row((f"not measured: {reason}", "", "", "")), flush=True)
+        yield NotMeasured(part, reason)
 
 
 def main():
     parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
     parser.add_argument("parts", nargs="*", metavar="PART", help=", ".join(PARTS))
+    parts = parser.parse_args().parts or PARTS
+    if unknown := set(parts) - set(PARTS):
+        parser.error(f"no part is named {min(unknown)!r}; choose from {', '.join(PARTS)}")
+    figures, broken = [], []
     print(HEAD)
-    for part in parser.parse_args().parts or PARTS:
-        run(part)
+    for part in parts:
+        print(row((f"**{part}**", "", "", "")), flush=True)
+        try:
+            for figure in figures_of(part):
+                print(row(figure.cells()), flush=True)
+                figures += [figure] if isinstance(figure, Figure) else []
+        except Exception:
+            traceback.print_exc()
+            broken.append(part)
+    goals = [figure for figure in figures if figure.has_goal]
+    print(f"\n{sum(not goal.is_missed for goal in goals)} of {len(goals)} goals met.")
+    if parts == PARTS and (svg := chart.draw(figures)):
+        CHART.write_text(svg)
+        print(f"Wrote {CHART.relative_to(ROOT)}.")
+    sys.exit(f"Broken: {', '.join(broken)}." if broken else 0)
 
 
 main()

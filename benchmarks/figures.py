@@ -12,10 +12,16 @@ class Figure:
     unit: str = ""
     at_most: float | None = None
     at_least: float | None = None
+    note: str = ""  # stands in place of a goal
+    bar: tuple[str, str] | None = None  # its panel and label in the chart
 
     @property
     def median(self):
         return statistics.median(self.samples)
+
+    @property
+    def has_goal(self):
+        return self.at_most is not None or self.at_least is not None
 
     @property
     def is_missed(self):
@@ -25,11 +31,20 @@ class Figure:
     def cells(self):
         low, high = min(self.samples), max(self.samples)
         spread = f"{number(low)} to {number(high)}" if low != high else ""
-        goal = ""
-        if self.at_most is not None or self.at_least is not None:
-            bound = f"≥ {self.at_least:g}" if self.at_most is None else f"≤ {self.at_most:g}"
+        goal = self.note
+        if self.has_goal:
+            bound = f"≥ {self.at_least:,g}" if self.at_most is None else f"≤ {self.at_most:g}"
             goal = f"{bound}: {'MISSED' if self.is_missed else 'met'}"
         return self.name, f"{number(self.median)} {self.unit}".strip(), spread, goal
+
+
+@dataclass
+class NotMeasured:
+    name: str
+    reason: object
+
+    def cells(self):
+        return f"{self.name}: not measured, {self.reason}", "", "", ""
 
 
 def number(value):
@@ -43,12 +58,12 @@ def ratios(ours, theirs):
 
 def row(cells):
     name, median, spread, goal = cells
-    return f"| {name:<66} | {median:>13} | {spread:>18} | {goal:<14} |"
+    return f"| {name:<66} | {median:>13} | {spread:>18} | {goal:<16} |"
 
 
 HEAD = "\n".join(
     [
         row(("", "median", "range", "goal")),
-        row(("-" * 66, "-" * 12 + ":", "-" * 17 + ":", "-" * 14)),
+        row(("-" * 66, "-" * 12 + ":", "-" * 17 + ":", "-" * 16)),
     ]
 )

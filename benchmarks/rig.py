@@ -3,6 +3,7 @@
 import subprocess
 import sys
 import tempfile
+import time
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
@@ -29,10 +30,9 @@ def _family(pid):
 
 def pin(pid, cores):
     """Keep a process, with its children and threads, on those cores."""
-    for process in _family(pid) if _CAN_PIN else ():
-        for thread in process.threads():
-            with suppress(psutil.NoSuchProcess):
-                psutil.Process(thread.id).cpu_affinity(cores)
+    for thread in (t for process in _family(pid) if _CAN_PIN for t in process.threads()):
+        with suppress(psutil.NoSuchProcess):
+            psutil.Process(thread.id).cpu_affinity(cores)
 
 
 def cpu_seconds(pid):
@@ -40,13 +40,24 @@ def cpu_seconds(pid):
 
 
 def resident_mb(pid):
-    return sum(process.memory_info().rss for process in _family(pid)) / 1e6
+    return psutil.Process(pid).memory_info().rss / 1e6
+
+
+def timed(action, *arguments, **options):
+    """Milliseconds."""
+    began = time.perf_counter()
+    action(*arguments, **options)
+    return (time.perf_counter() - began) * 1000
 
 
 class Rig:
     def __init__(self, folder, cleanup):
         self.folder, self._cleanup = folder, cleanup
         self.hushgate = cleanup.enter_context(Hushgate(folder))
+
+    def another(self, name):
+        """A rig with a home of its own, which closes with this one."""
+        return Rig(self.folder / name, self._cleanup)
 
     def serve(self, **env):
         """Start the gateway, with its log going to its file and to stderr as by default."""
@@ -60,8 +71,9 @@ class Rig:
         self.served.add_server(name, url, {"x-api-key": KEY}, **fields)
         return self.client(name)
 
-    def client(self, name):
-        return Client(f"{self.served.url}/mcp/{name}", {"Authorization": f"Bearer {self.token}"})
+    def client(self, name, gateway_url=None):
+        url = f"{gateway_url or self.served.url}/mcp/{name}"
+        return Client(url, {"Authorization": f"Bearer {self.token}"})
 
     def start(self, command, **options):
         """Start a process that is killed when the rig closes."""
@@ -70,12 +82,12 @@ class Rig:
         self._cleanup.callback(process.kill)
         return process
 
-    def program(self, name, *arguments):
-        """Start one of benchmarks/programs. The process gains `port` and `url`."""
+    def program(self, name, *arguments, **options):
+        """Start one of benchmarks/programs. The process gains `ports`, and the first's `url`."""
         command = [sys.executable, "-m", f"benchmarks.programs.{name}", *arguments]
-        process = self.start(command, cwd=ROOT, stdout=subprocess.PIPE)
-        process.port = int(process.stdout.readline())
-        process.url = f"http://127.0.0.1:{process.port}/mcp"
+        process = self.start(command, cwd=ROOT, stdout=subprocess.PIPE, **options)
+        process.ports = list(map(int, process.stdout.readline().split()))
+        process.url = f"http://127.0.0.1:{process.ports[0]}/mcp"
         return process
 
     def upstream(self, *arguments):

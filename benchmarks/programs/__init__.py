@@ -1,1 +1,1 @@
-"""What runs in a process of its own beside the gateway. Each prints its port when ready."""
+"""What runs in a process of its own beside the gateway."""

@@ -10,6 +10,7 @@ import functools
 import os
 import secrets
 import ssl
+import time
 
 import msgspec
 import uvloop
@@ -45,7 +46,7 @@ class Upstream:
 
     async def handle(self, request):
         if request.method == "OPTIONS":
-            self._note("OPTIONS with the key" if KEY in str(request.raw_headers) else "OPTIONS")
+            self._note(f"OPTIONS {request.host} {time.time()} {KEY in str(request.raw_headers)}")
             return web.Response(status=405)
         if request.headers.get("x-api-key") != KEY:
             return web.Response(status=401)

@@ -1,0 +1,39 @@
+"""CPU time a call beside other gateways and proxies, each loaded at the same time as hushgate."""
+
+from benchmarks import peer_programs
+from benchmarks.chart import CPU
+from benchmarks.figures import Figure, NotMeasured, ratios
+from benchmarks.load import Target, cpu_per_call
+from benchmarks.rig import Unavailable, open_rig
+
+# The starter, the seconds of a round, and the goal for its CPU a call over hushgate's.
+PEERS = {
+    "nginx": (peer_programs.nginx, 2, None),
+    "Caddy": (peer_programs.caddy, 2, None),
+    "mcp-proxy, HTTP to HTTP": (peer_programs.mcp_proxy, 3, 20),
+    "mcp-proxy, HTTP to stdio only": (peer_programs.mcp_proxy_alone, 2, None),
+    "FastMCP": (peer_programs.fastmcp, 3, 20),
+    "ContextForge": (peer_programs.contextforge, 6, None),
+}
+
+
+def _compare(rig, start, seconds):
+    url = rig.upstream().url
+    peer = start(rig, url)
+    peer.client.initialize().echo(1)
+    rig.serve()
+    ours = Target(rig.pid, rig.add_server("upstream", url).initialize())
+    return cpu_per_call([ours, peer], rounds=3, seconds=seconds)
+
+
+def measure(rig):
+    for name, (start, seconds, goal) in PEERS.items():
+        try:
+            with open_rig() as own:
+                ours, theirs = _compare(own, start, seconds)
+        except Unavailable as reason:
+            yield NotMeasured(name, reason)
+            continue
+        yield Figure(f"{name}: CPU a call", theirs, "µs")
+        over = ratios(theirs, ours)
+        yield Figure(f"{name}: over hushgate's", over, "x", at_least=goal, bar=(CPU, name))
