@@ -7,7 +7,7 @@ from pydantic import BaseModel, ConfigDict, Field, PlainValidator, ValidationErr
 from pydantic.alias_generators import to_camel
 
 from contract.errors import InvalidError
-from contract.records import AuthType, ToolRules, Transport
+from contract.records import AuthType, SignInState, ToolRules, Transport
 from contract.secret import Secret
 
 T = TypeVar("T")
@@ -102,11 +102,12 @@ class HeaderInput(Model):
 
 class ServerFields(Model):
     auth_type: AuthType | None = None
-    """Becomes `bearer` when only a token is given."""
+    """Becomes `bearer` when only a token is given, and `oauth` after a login."""
     token: SecretText | None = None
     headers: list[HeaderInput] | None = None
     """The whole desired set."""
     transport: Literal["http", "sse"] | None = None
+    """`sse` is an upstream on the HTTP+SSE transport of 2024-11-05."""
     enabled: bool | None = None
     tools: ToolLists | None = None
     """Replaces both lists; null removes them."""
@@ -138,6 +139,8 @@ class ServerView(Model):
     created_at: str = ""
     updated_at: str = ""
     transport: Transport = "http"
+    sign_in: SignInState | None = None
+    """Null unless the auth type is `oauth`."""
     redacted_headers: list[str] = []
     """The headers whose values are redacted when the upstream echoes them."""
     references: dict[str, str] = {}

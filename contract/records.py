@@ -9,6 +9,7 @@ from contract.secret import Secret
 
 AuthType = Literal["none", "bearer", "oauth"]
 Transport = Literal["http", "sse", "stdio"]
+SignInState = Literal["signed_out", "signed_in", "login_needed"]
 
 
 class Record(Struct, frozen=True, kw_only=True, omit_defaults=True):
@@ -21,6 +22,13 @@ class Reference(Record, frozen=True, kw_only=True):
     source: Literal["env", "file", "command"]
     target: tuple[Secret, ...]
     prefix: str = ""
+    search_path: str | None = None  # PATH as it was when a command was set; a service has none
+
+    @property
+    def label(self) -> str:
+        """How a message names it. A command's arguments are left out: they may hold a secret."""
+        kind = "variable" if self.source == "env" else self.source
+        return f"the {kind} {self.target[0].reveal()}"
 
 
 class Header(Record, frozen=True, kw_only=True):

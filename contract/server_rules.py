@@ -5,7 +5,7 @@ import re
 from msgspec.structs import replace
 
 from contract.errors import InvalidError
-from contract.records import Command, Header, Server, TlsFiles
+from contract.records import Command, Header, Reference, Server, TlsFiles
 from contract.rules import (
     check_header_name,
     check_header_value,
@@ -13,6 +13,7 @@ from contract.rules import (
     check_project,
     check_url,
 )
+from contract.secret import Secret
 from contract.settings import Settings
 from contract.tool_rules import check_tool_rules
 
@@ -69,8 +70,20 @@ def _check_headers(server: Server, settings: Settings) -> tuple[Header, ...]:
             header = replace(header, value=value, reference=None)
         elif header.reference is None:
             raise InvalidError(f"{field}.value", f"{header.name} has no stored value to keep.")
+        else:
+            check_reference(header.reference, settings)
         checked[name] = header
     return tuple(checked.values())
+
+
+def check_reference(reference: Reference, settings: Settings) -> None:
+    words = [word.reveal() for word in reference.target]
+    field = f"--from-{reference.source}"
+    if not words or not words[0] or any(map(_NOT_PASSABLE.search, words)):
+        raise InvalidError(field, "It is empty, holds a NUL or is not UTF-8.")
+    if reference.source == "env" and not VARIABLE_NAME.fullmatch(words[0]):
+        raise InvalidError(field, "Give the variable's name, with no $: letters, digits and _.")
+    check_header_value(Secret(f"{reference.prefix}x"), settings.max_header_value_bytes, "--prefix")
 
 
 def _check_local(server: Server) -> None:

@@ -2,7 +2,7 @@
 
 import asyncio
 from contextlib import suppress
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import msgspec
 from multidict import CIMultiDict
@@ -12,8 +12,10 @@ from gateway.network_errors import NETWORK_ERRORS, broken_exchange
 from gateway.redaction import RedactingStream
 from gateway.route import Route
 from gateway.sse import EventSplitter, parse_event
-from gateway.upstreams import Upstreams
 from gateway.wire import Reply
+
+if TYPE_CHECKING:  # the older transport, which lies below it, shares this module's names
+    from gateway.upstreams import Upstreams
 
 SESSION_HEADER = "Mcp-Session-Id"
 REVISION_HEADER = "MCP-Protocol-Version"
@@ -44,7 +46,9 @@ def post_headers(session_id: str | None = None, revision: str | None = None) -> 
     return CIMultiDict((name, value) for name, value in headers.items() if value)
 
 
-async def ask(upstreams: Upstreams, route: Route, headers: CIMultiDict[str], body: bytes) -> Answer:
+async def ask(
+    upstreams: "Upstreams", route: Route, headers: CIMultiDict[str], body: bytes
+) -> Answer:
     """POST one message and wait for its response. The caller sets the time limit."""
     reply = await upstreams.send(route, "POST", headers, body)
     try:
@@ -58,7 +62,9 @@ async def ask(upstreams: Upstreams, route: Route, headers: CIMultiDict[str], bod
     return Answer(reply.status, session_id, response.result if response else None, bool(response))
 
 
-async def end_upstream_session(upstreams: Upstreams, route: Route, upstream_id: str | None) -> None:
+async def end_upstream_session(
+    upstreams: "Upstreams", route: Route, upstream_id: str | None
+) -> None:
     """Best effort: the upstream may not allow it, and expires its sessions anyway."""
     if upstream_id:
         with suppress(HushgateError, TimeoutError):

@@ -19,6 +19,7 @@ TIMEOUT_SECONDS = 30
 _MAX_PAGES = 1000
 _STATELESS, _WITH_SESSIONS = "2026-07-28", "2025-11-25"
 _IDENTITY = {"name": "hushgate", "version": __version__}
+HELLO = {"protocolVersion": _WITH_SESSIONS, "capabilities": {}, "clientInfo": _IDENTITY}
 _STATELESS_META = {
     "io.modelcontextprotocol/protocolVersion": _STATELESS,
     "io.modelcontextprotocol/clientInfo": _IDENTITY,
@@ -48,8 +49,7 @@ class _Probe:
         self._ids = count(1)
 
     async def run(self) -> Listing:
-        hello = {"protocolVersion": _WITH_SESSIONS, "capabilities": {}, "clientInfo": _IDENTITY}
-        answer = await self._ask(post_headers(), "initialize", hello)
+        answer = await self._ask(post_headers(), "initialize", HELLO)
         if answer.result is None:  # a server that speaks only the stateless revision
             headers = post_headers(revision=_STATELESS)
             headers["Mcp-Method"] = TOOLS_LIST

@@ -17,7 +17,7 @@ from gateway.redaction import Redactor
 class Injection:
     """The headers to add to a request, and the redactor for their echoes."""
 
-    __slots__ = ("headers", "redactor")
+    __slots__ = ("credentials", "headers", "redactor")
 
     def __init__(self, url: Secret, headers: Iterable[Header], token: Secret | None) -> None:
         self.headers: CIMultiDict[str] = CIMultiDict()
@@ -30,6 +30,7 @@ class Injection:
             self.headers["Authorization"] = f"Bearer {token.reveal()}"
             if len(token.reveal()) >= RULES["credential"]["minimumBytes"]:
                 credentials.append(token)
+        self.credentials = credentials
         self.redactor = Redactor(credentials)
 
 
@@ -45,6 +46,11 @@ class Route:
         self.name = server.name
         self.key = server.key
         self.has_policy = server.has_policy
+        self.has_references = any(header.reference for header in server.headers)
+        # Plain: `injection` is all that it needs, and one request is one HTTP exchange.
+        self.is_plain = not (
+            self.has_references or server.auth_type == "oauth" or server.transport == "sse"
+        )
 
     @cached_property
     def url(self) -> Secret:

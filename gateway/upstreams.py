@@ -9,12 +9,19 @@ from multidict import CIMultiDict
 from contract.errors import InvalidError
 from contract.secret import Secret
 from contract.settings import Settings
+from gateway.async_store import AsyncStore
+from gateway.credentials import Credentials, challenge_in
 from gateway.failures import Failure
 from gateway.header_rewriting import USER_AGENT
 from gateway.network_errors import NETWORK_ERRORS, broken_exchange, connect_failure
+from gateway.oauth.records import LOGINS
+from gateway.older_sse.streams import Streams
+from gateway.older_sse.transport import OlderTransport
 from gateway.pool import TICK_SECONDS, Origin, Pool
 from gateway.redirects import MAX_REDIRECTS, next_target, refused_redirect
+from gateway.refusals import KeyRefusedError
 from gateway.route import Injection, Route
+from gateway.routes import Routes
 from gateway.warm import Warmer
 from gateway.wire import Reply, exchange
 
@@ -22,9 +29,23 @@ _REDIRECTS = frozenset({300, 301, 302, 303, 305, 307, 308})
 
 
 class Upstreams:
-    def __init__(self, settings: Settings) -> None:
+    def __init__(self, settings: Settings, store: AsyncStore | None = None) -> None:
+        """Without `store`, it cannot call a server that uses OAuth."""
         self._settings = settings
         self._pool = Pool(settings)
+        self._credentials = Credentials(settings, store)
+        self._streams = Streams(settings, store, self.authorized, self._credentials.account)
+        self._older = OlderTransport(self._streams, store, self.authorized)
+        self._routes: Routes | None = None
+
+    def follow(self, routes: Routes) -> None:
+        """Keep tokens and streams in step with the store, as a running gateway must."""
+        self._routes = routes
+        routes.on_change.append(self._credentials.tokens.note_changes)
+
+    def expect_new_login(self, server_key: str) -> None:
+        """It was just stored, and is needed sooner than the store is followed."""
+        self._credentials.tokens.note_changes({(LOGINS.name, server_key)})
 
     async def send(
         self,
@@ -39,13 +60,38 @@ class Upstreams:
 
         A request that `is_lasting` opens a stream, and leaves the pooled connections to calls.
         """
-        injection = route.injection
-        reply = await self.request(
-            route, injection, method, route.target, headers, body, is_lasting
-        )
+        if route.is_plain:
+            reply = await self.request(
+                route, route.injection, method, route.target, headers, body, is_lasting
+            )
+            if reply.status in (401, 403):
+                reply.discard()
+                raise KeyRefusedError(route, reply.status, challenge_in(reply))
+            return reply
+        if route.server.transport == "sse":
+            return await self._older.send(route, method, headers, body)
+        return await self.authorized(route, method, route.target, headers, body, is_lasting)
+
+    async def authorized(
+        self,
+        route: Route,
+        method: str,
+        target: Secret,
+        headers: CIMultiDict[str],
+        body: bytes,
+        is_lasting: bool,
+    ) -> Reply:
+        """`request`, with credentials that are fetched, and fetched once more after a 401."""
+        credentials = self._credentials
+        injection = await credentials.current(route)
+        reply = await self.request(route, injection, method, target, headers, body, is_lasting)
+        if reply.status == 401:  # the upstream has not run the request, so it may be sent again
+            reply.discard()
+            if new := await credentials.after_401(route, injection, reply):
+                reply = await self.request(route, new, method, target, headers, body, is_lasting)
         if reply.status in (401, 403):
             reply.discard()
-            raise key_refused(route, reply.status)
+            raise await credentials.refusal(route, reply)
         return reply
 
     async def request(
@@ -116,21 +162,10 @@ class Upstreams:
             self._pool.tick()
             if self._settings.keep_warm:
                 warmer.tick()
+            if self._routes:
+                self._streams.sweep(self._routes.get)
 
     async def close(self) -> None:
+        self._streams.close()
+        await self._credentials.tokens.settle()
         await self._pool.close(abort_ssl=True)
-
-
-def key_refused(route: Route, status: int) -> Failure:
-    server = route.server
-    fix = (
-        f"hushgate edit {server.cli_name} --bearer"
-        if server.auth_type == "bearer"
-        else f"hushgate header set {server.cli_name} {(*server.header_names, 'HEADER')[0]}"
-    )
-    cause = "refused the stored key" if route.injected_names else "wants a key, and none is stored"
-    return Failure(
-        424,
-        "key_refused",
-        f"The server {route.name!r} {cause} (status {status}). Store a valid one with `{fix}`.",
-    )

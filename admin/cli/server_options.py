@@ -33,6 +33,12 @@ _OPTIONS = [
         metavar="NAME[=VALUE]",
         help="A variable for a local server's command. With NAME alone, as for -H.",
     ),
+    click.option(
+        "--transport",
+        type=click.Choice(["http", "sse"]),
+        help="The upstream's: streamable HTTP, or the older SSE. Without it, `add` asks the "
+        "upstream.",
+    ),
     click.option("--ca-file", type=_FILE, help="Also trust this CA (PEM) for this server."),
     click.option("--client-cert", type=_FILE, help="Present this client certificate (PEM)."),
     click.option("--client-key", type=_FILE, help="Its key, if that is in a file of its own."),
@@ -79,6 +85,8 @@ def read_fields(options: Mapping[str, Any], url: str | None) -> dict[str, Any]:
     fields["headers"] = [{"name": name, "value": value or next(values)} for name, value in headers]
     if options["bearer"]:
         fields["token"] = next(values)
+    if options["transport"]:
+        fields["transport"] = options["transport"]
     if options["calls_per_minute"] is not None:
         fields["calls_per_minute"] = options["calls_per_minute"] or None
     return fields

@@ -5,17 +5,23 @@ import time
 from collections.abc import Callable, Sequence
 
 from admin.service.context import Context
+from admin.service.offline import with_upstreams
 from contract.api import Model
 from contract.errors import HushgateError, InvalidError
 from contract.records import Server
 from contract.server_rules import check_server
 from contract.text import count_of
+from gateway import recognition
+from gateway.failures import Failure
 from gateway.probe import Listing, list_tools
+from gateway.refusals import wants_oauth
 from gateway.route import Route
 from gateway.tool_watch import remember
 from gateway.upstreams import Upstreams
 
 _AT_ONCE = 32
+_QUICK_SECONDS = 2
+_SECOND_LOOK_SECONDS = 5
 _STEPS = {
     "upstream_lookup": "name lookup",
     "upstream_connect": "connect",
@@ -23,6 +29,11 @@ _STEPS = {
     "upstream_proxy": "proxy",
     "upstream_tls": "TLS",
     "key_refused": "key refused",
+    "reference_failed": "reference",
+    "login_needed": "sign-in",
+    "oauth_unavailable": "authorization server",
+    "older_sse": "older SSE",
+    "endpoint_refused": "endpoint",
     "upstream_redirect": "redirect",
     "not_mcp": "not an MCP endpoint",
     "invalid": "settings",
@@ -48,7 +59,7 @@ async def test(context: Context, upstreams: Upstreams, server: Server) -> TestRe
     try:
         if server.transport == "stdio":
             raise InvalidError("transport", "A local server has no upstream to test.")
-        listing = await list_tools(upstreams, Route(check_server(server, context.settings)))
+        listing = await _list_tools(upstreams, check_server(server, context.settings))
     except HushgateError as error:
         step = _STEPS.get(error.code, "reply")
         found: dict[str, object] = {"ok": False, "failed_step": step, "message": str(error)}
@@ -66,6 +77,37 @@ async def test(context: Context, upstreams: Upstreams, server: Server) -> TestRe
     return TestResult.model_validate(known | found)
 
 
+async def _list_tools(upstreams: Upstreams, server: Server) -> Listing:
+    route = Route(server)
+    try:
+        return await list_tools(upstreams, route)
+    except Failure as failure:
+        may_be_older = failure.code == "not_mcp" and server.transport == "http"
+        if not (may_be_older or (failure.code == "key_refused" and not route.injected_names)):
+            raise
+        traits = await recognition.recognise(upstreams, server, _SECOND_LOOK_SECONDS)
+        if traits.wants_oauth and not route.injected_names:
+            raise wants_oauth(server) from None
+        if not traits.is_older_sse:
+            raise
+    raise Failure(
+        502,
+        "older_sse",
+        f"The server {server.name!r} speaks the older SSE transport. Run `hushgate edit "
+        f"{server.cli_name} --transport sse`, and harnesses can use it like any other.",
+    )
+
+
+def recognise(context: Context, servers: Sequence[Server]) -> list[recognition.Traits]:
+    """A quick look at servers that pass the rules, side by side. It never fails."""
+
+    async def run(upstreams: Upstreams) -> list[recognition.Traits]:
+        looks = (recognition.recognise(upstreams, each, _QUICK_SECONDS) for each in servers)
+        return await asyncio.gather(*looks)
+
+    return with_upstreams(context, run)
+
+
 def _remember(context: Context, server: Server, listing: Listing) -> None:
     with context.store.write() as tx:
         remember(tx, server.key, listing.tools, listing.revision, is_last_page=True)
@@ -78,8 +120,8 @@ def test_many(
 ) -> list[TestResult]:
     """Test side by side with no gateway running. `on_result` hears of each as it ends."""
 
-    async def run() -> list[TestResult]:
-        upstreams, slots = Upstreams(context.settings), asyncio.Semaphore(_AT_ONCE)
+    async def run(upstreams: Upstreams) -> list[TestResult]:
+        slots = asyncio.Semaphore(_AT_ONCE)
 
         async def one(server: Server) -> TestResult:
             async with slots:
@@ -87,9 +129,6 @@ def test_many(
             on_result(result)
             return result
 
-        try:
-            return await asyncio.gather(*map(one, servers))
-        finally:
-            await upstreams.close()
+        return await asyncio.gather(*map(one, servers))
 
-    return asyncio.run(run())
+    return with_upstreams(context, run)

@@ -3,7 +3,7 @@
 import asyncio
 
 from admin.api.endpoint import Call, Endpoint
-from admin.service import probes, server_views, servers
+from admin.service import probes, reference_checks, server_views, servers
 from admin.service.server_input import drafted, patched
 from contract.api import Items, Model, ServerCreate, ServerPatch, ServerView
 
@@ -42,6 +42,11 @@ async def _test(call: Call) -> probes.TestResult:
     return await probes.test(call.context, call.gateway.upstreams, server)
 
 
+async def _check_header(call: Call) -> reference_checks.ReferenceCheck:
+    header = call.path["header"]
+    return await reference_checks.check_here(call.context, call.project, call.name, header)
+
+
 def _projects(call: Call) -> Items[ProjectView]:
     names = server_views.projects(call.context)
     return Items[ProjectView](items=[ProjectView(name=name) for name in names])
@@ -58,6 +63,14 @@ ENDPOINTS = [
     Endpoint("DELETE", _ONE, "Remove a server.", _remove, scoped=True),
     Endpoint(
         "POST", f"{_ONE}/test", "Speak MCP to the upstream.", _test, probes.TestResult, scoped=True
+    ),
+    Endpoint(
+        "POST",
+        _ONE + "/headers/{header}/check",
+        "Say whether this process can resolve a header's reference.",
+        _check_header,
+        reference_checks.ReferenceCheck,
+        scoped=True,
     ),
     Endpoint(
         "GET", "/projects", "List the projects that have servers.", _projects, Items[ProjectView]

@@ -20,25 +20,54 @@ def header() -> None:
     default=None,
     help="Override whether an echo of the value is redacted.",
 )
+@click.option("--from-env", metavar="VAR", help="Take the value from the gateway's variable.")
+@click.option("--from-file", metavar="PATH", help="Read the value from this file when needed.")
+@click.option(
+    "--from-command",
+    metavar="'CMD ARG…'",
+    help="Run this, with no shell, when the value is needed: 'gh auth token'.",
+)
+@click.option("--prefix", default="", help="Put this before a fetched value: 'Bearer '.")
 @click.option("--keep-value", is_flag=True, help="Change only --redact; ask for no value.")
 @project_option
 def set_(
-    server: str, given: str, redact: bool | None, keep_value: bool, project: str | None
+    server: str,
+    given: str,
+    redact: bool | None,
+    keep_value: bool,
+    prefix: str,
+    project: str | None,
+    **sources: str | None,
 ) -> None:
-    """Store a header. With NAME alone, the value comes from a hidden prompt or stdin."""
+    """Store a header. With NAME alone, the value comes from a hidden prompt or stdin.
+
+    With a --from option, only the reference is stored, and the gateway fetches the value.
+    """
     from admin.service import servers
     from contract.records import Header
     from contract.rules import check_header_name
 
     name, value = split_given(given, ":")
     check_header_name(name)
+    named = [(key.removeprefix("from_"), text) for key, text in sources.items() if text is not None]
+    if named and (len(named) > 1 or value or keep_value):
+        raise click.UsageError("Give one of a value, --keep-value and the --from options.")
+    if prefix and not named:
+        raise click.UsageError("--prefix goes with --from-env, --from-file or --from-command.")
     context = open_context()
     servers.get(context, project, server)
-    if value is None and not keep_value:
+    reference = None
+    if named:
+        from admin.cli.reference_options import read_reference, report_reference
+
+        reference = read_reference(*named[0], prefix)
+    elif value is None and not keep_value:
         [value] = read_secrets([f"Value for {name}"])
-    new = Header(name=name, value=value, redact=redact)
+    new = Header(name=name, value=value, reference=reference, redact=redact)
     changed = servers.edit(context, project, server, lambda old: servers.with_header(old, new))
     report_change(context, f"Set {name} on {changed.name}.")
+    if reference:
+        report_reference(context, changed, name, reference)
 
 
 @header.command()

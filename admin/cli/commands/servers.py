@@ -17,11 +17,12 @@ from admin.cli.server_options import (
 )
 
 if TYPE_CHECKING:
+    from admin.service.context import Context
     from contract.records import Server
 
 
 def _check_kind(command: tuple[str, ...], url: str | None, options: dict[str, Any]) -> None:
-    if command and (url or options["headers"] or options["bearer"]):
+    if command and (url or options["headers"] or options["bearer"] or options["transport"]):
         raise click.UsageError("A local server takes --env and a command, not a URL or headers.")
     if options["variables"] and not command:
         raise click.UsageError("--env goes with a command: NAME --env VAR -- COMMAND…")
@@ -65,13 +66,35 @@ def add(
         )
     else:
         draft = drafted(project, ServerCreate(name=name, **fields))
-    server = servers.add(context, with_tls_files(draft, options))
+    draft, wants_oauth = with_tls_files(draft, options), False
+    if not (command or options["transport"]):
+        draft, wants_oauth = _recognised(context, draft)
+    server = servers.add(context, draft)
     names = [*server.header_names, *(server.command.env if server.command else ())]
     names += ["a bearer token"] * (server.token is not None)
     sealed = f" with {', '.join(names)}" if names else ""
     report_change(context, f"Added {server.name} ({server.host or 'a local command'}){sealed}.")
-    first = "" if command else f"`hushgate test {server.cli_name}`, then "
+    if server.transport == "sse":
+        say("It speaks the older SSE transport. Harnesses get it as streamable HTTP.")
+    step = "test"
+    if wants_oauth and names:
+        say("It refused what was given. It offers OAuth: see `hushgate login --help`.")
+    elif wants_oauth:
+        say("It wants an OAuth sign-in.")
+        step = "login"
+    first = "" if command else f"`hushgate {step} {server.cli_name}`, then "
     say(f"Next: {first}`hushgate install` to connect a harness.")
+
+
+def _recognised(context: "Context", draft: "Server") -> tuple["Server", bool]:
+    """The server with the transport that its upstream speaks, and whether that wants OAuth."""
+    from msgspec.structs import replace
+
+    from admin.service.probes import recognise
+    from contract.server_rules import check_server
+
+    [traits] = recognise(context, [check_server(draft, context.settings)])
+    return replace(draft, transport="sse" if traits.is_older_sse else "http"), traits.wants_oauth
 
 
 @click.command(cls=TakesCommand)
@@ -80,6 +103,7 @@ def add(
 @server_options
 @click.option("--remove-header", "removed", multiple=True, metavar="NAME", help="Drop this header.")
 @click.option("--no-bearer", is_flag=True, help="Stop sending a bearer token.")
+@click.option("--no-oauth", is_flag=True, help="Stop using OAuth. `logout` first, to revoke.")
 @click.option("--no-tls-files", is_flag=True, help="Forget the CA file and client certificate.")
 @project_option
 def edit(
@@ -95,24 +119,29 @@ def edit(
     from admin.service.server_input import patched
     from contract.api import HeaderInput, ServerPatch
     from contract.records import TlsFiles
+    from contract.rules import check_url
 
     _check_kind(command, url, options)
     if not (url or command or any(options.values()) or options["calls_per_minute"] == 0):
         raise click.UsageError("Name what to change; `hushgate edit --help` lists the options.")
     context = open_context()
     servers.get(context, project, name)
-    patch = ServerPatch(
-        **read_fields(options, url), auth_type="none" if options["no_bearer"] else None
-    )
+    patch = ServerPatch(**read_fields(options, url))
+    dropped = ["bearer"] * options["no_bearer"] + ["oauth"] * options["no_oauth"]
+    if options["bearer"] and options["no_bearer"]:
+        raise click.UsageError("Give --bearer or --no-bearer, not both.")
     new_command = read_command(command, options["variables"]) if command else None
 
     def change(server: "Server") -> "Server":
         for header in options["removed"]:
             server = servers.without_header(server, header)
+        if server.auth_type in dropped:
+            server = replace(server, auth_type="none", token=None)
         given = patch.headers or []
         named = {header.name.lower() for header in given}
         # At a new URL a reference is dropped, where a value that is not given again is an error.
-        kept = [h for h in server.headers if h.name.lower() not in named and (h.value or not url)]
+        stays = patch.url is None or check_url(patch.url) == server.url
+        kept = [h for h in server.headers if h.name.lower() not in named and (h.value or stays)]
         headers = [*(HeaderInput(name=header.name) for header in kept), *given]
         server = patched(server, patch.model_copy(update={"headers": headers}))
         if options["no_tls_files"]:

@@ -1,0 +1,106 @@
+"""Signing in to a server by OAuth, and out again."""
+
+import sys
+from typing import TYPE_CHECKING, Any, BinaryIO
+
+import click
+
+from admin.cli.after_change import report_change
+from admin.cli.common import open_context, project_option
+from admin.cli.output import say, warn
+from admin.cli.values import read_secrets
+
+if TYPE_CHECKING:
+    from gateway.upstreams import Upstreams
+
+_MAX_KEY_BYTES = 64 * 1024
+
+
+@click.command()
+@click.argument("name")
+@click.option("--no-browser", is_flag=True, help="Only print the address at which to sign in.")
+@click.option("--scope", "scopes", multiple=True, help="Ask for this, not for what is suggested.")
+@click.option("--client-id", metavar="ID", help="A client that you registered by hand.")
+@click.option("--client-secret", is_flag=True, help="Send its secret, from the prompt or stdin.")
+@click.option(
+    "--private-key",
+    type=click.File("rb"),
+    metavar="FILE",
+    help="Sign with this PEM key in place of a secret. It is sealed in the store.",
+)
+@click.option("--signing-algorithm", metavar="ALG", help="For --private-key; RS256 by default.")
+@click.option("--redirect-uri", metavar="URI", help="The one that the client is registered with.")
+@click.option("--client-credentials", is_flag=True, help="Sign in as the client, with no user.")
+@click.option("--client-metadata-url", metavar="URL", help="Your client id metadata document.")
+@click.option("--issuer", metavar="URL", help="The authorization server to expect.")
+@click.option("--resource", metavar="URI", help="Ask for a token for this resource.")
+@project_option
+def login(
+    name: str,
+    project: str | None,
+    no_browser: bool,
+    scopes: tuple[str, ...],
+    client_secret: bool,
+    private_key: BinaryIO | None,
+    **options: Any,
+) -> None:
+    """Sign in to a server by OAuth, once for every harness.
+
+    Over SSH, open the address in any browser and paste back the one that it ends on.
+    With no client option, the client of the last login is used again.
+    """
+    from admin.cli.consent import sign_in
+    from admin.service import logins
+    from admin.service.login_input import LoginRequest
+    from admin.service.offline import with_upstreams
+    from contract.secret import Secret
+
+    if (client_secret or private_key or options["client_credentials"]) and not options["client_id"]:
+        raise click.UsageError("Name the client with --client-id.")
+    context = open_context()
+    server = logins.server_to_sign_in(context, project, name)
+    if private_key:
+        pem = private_key.read(_MAX_KEY_BYTES).decode("utf-8-sig", "replace")
+        options["private_key"] = Secret(pem)
+    if client_secret or (options["client_credentials"] and not private_key):
+        [options["client_secret"]] = read_secrets(["Client secret"])
+    given = LoginRequest(scopes=list(scopes) or None, **options)
+
+    async def run(upstreams: "Upstreams") -> None:
+        draft = await logins.prepare(context, upstreams, server, given)
+        say(f"{server.name} signs in at {draft.view().issuer}")
+        if given.client_secret and not given.issuer and sys.stdin.isatty():
+            click.confirm("Send the client's secret there?", abort=True, err=True)
+        if draft.options.client_credentials:
+            await logins.finish(context, upstreams, draft, None)
+        else:
+            await sign_in(context, upstreams, draft, may_open_browser=not no_browser)
+
+    with_upstreams(context, run)
+    report_change(context, f"Signed in to {server.name}.")
+
+
+@click.command()
+@click.argument("name")
+@project_option
+def logout(name: str, project: str | None) -> None:
+    """Revoke a server's OAuth tokens, and forget them and its client."""
+    import asyncio
+
+    from admin.service import logins, servers
+
+    context = open_context()
+    name = servers.get(context, project, name).name
+    done = asyncio.run(logins.logout(context, project, name))
+    if not done.was_signed_in:
+        say(f"{name} was not signed in.")
+        return
+    say(f"Signed out of {name}.{' Its tokens are revoked.' * done.revoked}")
+    if not done.revoked:
+        warn(
+            "Warning: the tokens are forgotten, but the authorization server did not confirm that "
+            "it revoked them. Withdraw the consent in your account's settings there."
+        )
+
+
+COMMANDS = [login, logout]

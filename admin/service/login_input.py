@@ -1,0 +1,98 @@
+"""What a login takes and gives."""
+
+import re
+from typing import Literal
+
+from msgspec.structs import replace
+
+from contract.api import Model, SecretText
+from contract.errors import InvalidError
+from contract.rules import check_header_value, check_url
+from contract.secret import Secret
+from gateway.oauth.records import LoginOptions
+
+_SCOPE = re.compile(r"[\x21\x23-\x5b\x5d-\x7e]{1,256}")  # RFC 6749 section 3.3
+_MAX_BYTES = 8192
+
+
+class LoginRequest(Model):
+    """With no field but `scopes`, the client of the last login is used again."""
+
+    client_id: str | None = None
+    """A client that was registered by hand. Without it, hushgate registers itself."""
+    client_secret: SecretText | None = None
+    private_key: SecretText | None = None
+    """A PEM key that signs the client's assertions, in place of a secret."""
+    signing_algorithm: str | None = None
+    client_credentials: bool = False
+    """Sign in as the client itself, with no user and no browser."""
+    client_metadata_url: str | None = None
+    issuer: str | None = None
+    """The authorization server to expect. Without it, the one that the upstream names."""
+    resource: str | None = None
+    """The resource to ask a token for, if it is not the one that the upstream names."""
+    redirect_uri: str | None = None
+    """Exactly the redirect URI that the client was registered with."""
+    scopes: list[str] | None = None
+    """In place of those that the upstream suggests."""
+
+
+class LoginView(Model):
+    name: str
+    project: str | None
+    state: Literal["pending", "signed_in"]
+    issuer: str
+    authorization_url: str | None = None
+    """Where the user consents, while the state is `pending`."""
+
+
+class LogoutView(Model):
+    was_signed_in: bool
+    revoked: bool
+    """Whether the authorization server confirmed it. The tokens are forgotten either way."""
+
+
+def login_options(given: LoginRequest, stored: LoginOptions) -> LoginOptions:
+    """A stored secret is never joined with a new issuer, resource or redirect URI."""
+    is_new = any(getattr(given, field) for field in LoginRequest.model_fields if field != "scopes")
+    options = _new_options(given) if is_new else stored
+    if given.scopes is None:
+        return options
+    scopes = " ".join(given.scopes).split()
+    if len(scopes) > 200 or not all(map(_SCOPE.fullmatch, scopes)):
+        raise InvalidError("scopes", "Give up to 200, each in printable ASCII with no quote.")
+    return replace(options, scopes=tuple(scopes))
+
+
+def _new_options(given: LoginRequest) -> LoginOptions:
+    proofs = [proof for proof in (given.client_secret, given.private_key) if proof]
+    if (proofs or given.client_credentials) and not given.client_id:
+        raise InvalidError("clientId", "A secret, a key or client credentials need a client id.")
+    if len(proofs) > 1 or (given.client_credentials and not proofs):
+        raise InvalidError("clientSecret", "Give either the client's secret or its private key.")
+    if given.client_id and given.client_metadata_url:
+        raise InvalidError("clientMetadataUrl", "It is a client id itself. Give only one of them.")
+    urls = {
+        "issuer": given.issuer,
+        "redirectUri": given.redirect_uri,
+        "clientMetadataUrl": given.client_metadata_url,
+    }
+    for field, url in urls.items():
+        if url:
+            check_url(Secret(url), field)
+    secret = given.client_secret
+    return LoginOptions(
+        client_id=_line(given.client_id, "clientId"),
+        client_secret=check_header_value(secret, _MAX_BYTES, "clientSecret") if secret else None,
+        private_key=given.private_key,
+        signing_algorithm=_line(given.signing_algorithm, "signingAlgorithm") or "RS256",
+        issuer=_line(given.issuer, "issuer"),
+        client_metadata_url=_line(given.client_metadata_url, "clientMetadataUrl"),
+        client_credentials=given.client_credentials,
+        resource=_line(given.resource, "resource"),
+        redirect_uri=_line(given.redirect_uri, "redirectUri"),
+    )
+
+
+def _line(text: str | None, field: str) -> str | None:
+    return check_header_value(Secret(text), _MAX_BYTES, field).reveal() if text else None

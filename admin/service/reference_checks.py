@@ -1,0 +1,49 @@
+"""Trying a header's reference where it will be used."""
+
+import asyncio
+
+import msgspec
+
+from admin.service import servers
+from admin.service.admin_tokens import owner_token
+from admin.service.context import Context
+from admin.service.running import Running, call_admin
+from contract.api import Model
+from contract.errors import HushgateError
+from contract.records import Server
+from gateway.references import TIMEOUT_SECONDS, resolve
+
+
+class ReferenceCheck(Model):
+    problem: str | None = None
+    """Null when the header has a usable value."""
+
+
+async def check_here(
+    context: Context, project: str | None, name: str, header: str
+) -> ReferenceCheck:
+    """Fetches the value in this process, and keeps nothing of it."""
+    servers.locate(context, project, name, write=True)
+    server = await asyncio.to_thread(servers.get, context, project, name)
+    [found] = set(server.headers) - set(servers.without_header(server, header).headers)
+    try:
+        await resolve(server, found, context.settings)
+    except HushgateError as error:
+        return ReferenceCheck(problem=str(error))
+    return ReferenceCheck()
+
+
+def check_in_gateway(context: Context, running: Running, server: Server, header: str) -> str | None:
+    """The problem, if there is one. Raises when the gateway cannot be asked."""
+    scope = f"/projects/{server.project}" if server.project else ""
+    status, body = call_admin(
+        running,
+        "POST",
+        f"/api/v1{scope}/servers/{server.name}/headers/{header}/check",
+        token=owner_token(context.settings),
+        timeout_seconds=TIMEOUT_SECONDS + 10,
+    )
+    if status != 200:
+        hint = " Set HUSHGATE_ADMIN_TOKEN as the gateway has it." * (status == 401)
+        raise HushgateError(f"It answered with status {status}.{hint}")
+    return ReferenceCheck.model_validate(msgspec.json.decode(body)).problem

@@ -1,0 +1,89 @@
+"""What the store holds for OAuth. Reading it needs no SDK."""
+
+import time
+
+from msgspec.structs import replace
+
+from contract.records import Record, Server, SignInState
+from contract.rules import RULES
+from contract.secret import Secret
+from store.kinds import Kind
+from store.transaction import Transaction
+
+TOKEN_KINDS = ("tokens", "grant_tokens")  # of the SDK's values: a user's, and a machine's
+
+
+class LoginOptions(Record, frozen=True, kw_only=True):
+    """How to sign in. With none set, hushgate registers itself and a user consents."""
+
+    client_id: str | None = None
+    client_secret: Secret | None = None
+    private_key: Secret | None = None
+    signing_algorithm: str = "RS256"
+    issuer: str | None = None  # pinned at the first login: a client's secret goes nowhere else
+    client_metadata_url: str | None = None
+    client_credentials: bool = False
+    scopes: tuple[str, ...] | None = None
+    resource: str | None = None
+    redirect_uri: str | None = None
+
+
+class Login(Record, frozen=True, kw_only=True):
+    binding: str
+    id: str  # the same through every refresh
+    issuer: str = ""
+    options: LoginOptions = LoginOptions()
+    sdk_values: dict[str, Secret] = {}  # the SDK's own state, by its keys
+    needed_scopes: tuple[str, ...] = ()  # that the upstream asked for; the next login adds them
+    # Copied out of the SDK's state at each write.
+    access_token: Secret | None = None
+    refresh_token: Secret | None = None
+    expires_at: float | None = None
+    renew_at: float | None = None
+    is_refused: bool = False  # the authorization server no longer renews it
+
+    @property
+    def secrets(self) -> list[Secret]:
+        """Those to redact."""
+        known = (self.access_token, self.refresh_token, self.options.client_secret)
+        minimum = RULES["credential"]["minimumBytes"]
+        return [secret for secret in known if secret and len(secret.reveal()) >= minimum]
+
+    def settled(self) -> "Login":
+        """Without what served only while signing in."""
+        tokens = {kind: value for kind, value in self.sdk_values.items() if kind in TOKEN_KINDS}
+        return replace(self, sdk_values=tokens, needed_scopes=())
+
+    @property
+    def is_usable(self) -> bool:
+        is_expired = self.expires_at is not None and time.time() >= self.expires_at
+        return self.access_token is not None and not is_expired
+
+
+class Attempt(Record, frozen=True, kw_only=True):
+    """A login that waits for the user's consent. The one in force stays until it succeeds."""
+
+    server: str  # its key
+    login: Login
+    actor: str
+
+
+LOGINS = Kind("oauth-login", Login, followed=True)  # named by `server_key`
+ATTEMPTS = Kind("oauth-attempt", Attempt)  # named by the hash of its `state`
+
+
+def login_of(tx: Transaction, server: Server) -> Login | None:
+    """None also for a damaged row, and for a login that was made for another URL."""
+    row = tx.row(LOGINS, server.key)
+    return row.value if row and row.value and row.value.binding == server.binding else None
+
+
+def sign_in_state(tx: Transaction, server: Server) -> SignInState | None:
+    if server.auth_type != "oauth":
+        return None
+    login = login_of(tx, server)
+    if login is None:
+        return "signed_out"
+    can_go_on = login.is_usable or login.refresh_token or login.options.client_credentials
+    is_whole = can_go_on and not (login.is_refused or login.needed_scopes)
+    return "signed_in" if is_whole else "login_needed"
