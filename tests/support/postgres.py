@@ -115,8 +115,8 @@ class Cluster:
         self.sql(f"CREATE DATABASE {name} {options}")
         return self.url(name)
 
-    def dump(self, url):
-        return subprocess.check_output([self._bin / "pg_dump", url])
+    def dump(self, url, *options):
+        return subprocess.check_output([self._bin / "pg_dump", *options, url])
 
 
 @pytest.fixture(scope="session")

@@ -9,6 +9,8 @@ import pytest
 from tests.store.helpers import refusal, sql
 from tests.support.calls import KEY, Door, reason, result_text, rpc, tool_call
 from tests.support.hushgate import fetch
+from tests.support.logins import api_login
+from tests.support.oauth_server import OAuthServer
 from tests.support.sdk import SdkServer
 from tests.support.upstream import eventually, open_stream
 from tests.team.rig import health
@@ -100,6 +102,19 @@ async def test_a_session_moves_between_replicas_through_a_renewal_and_its_end(te
         await door.send(None, session, "DELETE", at(replicas[1], door))
         for replica in replicas:
             assert (await door.send(rpc("ping"), session, url=at(replica, door))).status == 404
+
+
+async def test_a_login_finishes_on_any_replica_and_is_refreshed_once_for_all(team, http):
+    replicas = team.start(3)
+    with OAuthServer() as provider:
+        door = Door(replicas[0], http, provider.url)
+        api_login(replicas[0], door.name, finisher=replicas[1])
+        assert set(map(health, replicas)) == {200}  # which also reads what has changed
+        for refreshes in (0, 1, 2):
+            calls = (door.send(tool_call(), url=at(each, door)) for each in replicas * 20)
+            assert {result_text(answer) for answer in await asyncio.gather(*calls)} == {"ok"}
+            assert provider.refreshes == refreshes
+            provider.access.clear()
 
 
 async def test_known_routes_are_served_and_writes_fail_while_the_database_is_away(
