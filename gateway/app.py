@@ -40,7 +40,8 @@ class Gateway:
         self.store = AsyncStore(store, settings)
         self.routes = Routes(self.store, settings)
         self.sessions = Sessions(self.store, settings)
-        self.upstreams = Upstreams(settings)
+        self.upstreams = Upstreams(settings, self.store)
+        self.upstreams.follow(self.routes)
         self.tool_watch = ToolWatch(self.store)
         self._policy = Policy(self.tool_watch)
         self._last_use = LastUse(self.store, self.log)
@@ -166,12 +167,12 @@ class Gateway:
         await self.sessions.sweep(self.open.session_ids())
 
     async def close(self) -> None:
+        await self.upstreams.close()  # never cut short: it may be storing a rotated refresh token
         with suppress(TimeoutError):
             async with asyncio.timeout(2):
                 await self.tool_watch.settle()
                 await self.sessions.catch_up()
                 await self._last_use.save(everything=True)
-                await self.upstreams.close()
 
 
 async def _every(seconds: float, work: Callable[[], Awaitable[None]]) -> None:

@@ -1,7 +1,6 @@
 """Opening a new upstream session when the old one is gone, since some harnesses never do."""
 
 import asyncio
-import json
 import logging
 from contextlib import suppress
 
@@ -24,10 +23,6 @@ from gateway.sessions import LiveSession, Sessions, unknown_session
 from gateway.upstreams import Upstreams
 
 log = logging.getLogger("hushgate")
-RESET_NOTICE = (
-    "Note from hushgate: the server lost this session, so a new one was opened. "
-    "Any state that it kept from earlier calls has been reset."
-)
 _TIMEOUT_SECONDS = 30
 _PING = b'{"jsonrpc":"2.0","id":"hushgate-ping","method":"ping"}'
 
@@ -104,13 +99,3 @@ class Renewals:
         if (await ask(self._upstreams, route, headers, INITIALIZED)).status >= 400:
             raise HushgateError("`notifications/initialized` was refused.")
         return answer.session_id or ""
-
-
-def with_reset_notice(message: bytes) -> bytes | None:
-    """A tool result with the notice as its last line; None for any other message."""
-    try:
-        parsed = json.loads(message)
-        parsed["result"]["content"].append({"type": "text", "text": RESET_NOTICE})
-    except (ValueError, LookupError, TypeError, AttributeError, RecursionError):
-        return None
-    return json.dumps(parsed, separators=(",", ":")).encode()

@@ -3,18 +3,18 @@
 import asyncio
 from contextlib import suppress
 
-from aiohttp.streams import EMPTY_PAYLOAD
 from msgspec.structs import replace
-from multidict import CIMultiDict, CIMultiDictProxy
+from multidict import CIMultiDict
 
 from contract.errors import HushgateError
 from gateway.exchange import Exchange
 from gateway.own_calls import SESSION_HEADER
-from gateway.renewal import Renewals, with_reset_notice
+from gateway.renewal import Renewals
+from gateway.reset_notice import with_reset_notice
 from gateway.rewriting import Rewrite
 from gateway.sessions import LiveSession, Sessions
 from gateway.upstreams import Upstreams
-from gateway.wire import Reply
+from gateway.wire import Reply, empty_reply
 
 
 class SessionCalls:
@@ -51,11 +51,11 @@ class SessionCalls:
                 raise
             reply.discard()
         if method == "DELETE":
-            return _empty_reply(204)
+            return empty_reply(204)
         # A 404 means that the upstream has not run the request, so it may be sent again.
         await self._renewals.renew(session, used, route, headers)
         if method == "POST" and not _holds_a_request(exchange):
-            return _empty_reply(202)  # it speaks of requests that died with the old session
+            return empty_reply(202)  # it speaks of requests that died with the old session
         headers.popall("Last-Event-ID", None)
         return await self._send(exchange, session, headers)
 
@@ -99,7 +99,3 @@ def _holds_a_request(exchange: Exchange) -> bool:
     """A body that could not be read counts as a request: dropping it could lose a call."""
     messages = exchange.messages
     return not messages or any(m.method is not None and m.id is not None for m in messages)
-
-
-def _empty_reply(status: int) -> Reply:
-    return Reply(status, CIMultiDictProxy(CIMultiDict()), EMPTY_PAYLOAD)

@@ -10,6 +10,7 @@ from typing import Any
 from aiohttp import ClientOSError, ServerDisconnectedError, StreamReader
 from aiohttp.connector import Connection
 from aiohttp.http import StreamWriter
+from aiohttp.streams import EMPTY_PAYLOAD
 from multidict import CIMultiDict, CIMultiDictProxy
 
 from gateway.redaction import Redactor
@@ -75,6 +76,11 @@ class Reply:
         if self.content.is_eof() and not self.content.exception():
             self.content.read_nowait()
         self.close()
+
+
+def empty_reply(status: int) -> Reply:
+    """For what the gateway answers in an upstream's place."""
+    return Reply(status, CIMultiDictProxy(CIMultiDict()), EMPTY_PAYLOAD)
 
 
 async def exchange(

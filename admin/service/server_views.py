@@ -11,8 +11,9 @@ from contract.errors import InvalidError
 from contract.records import Server, server_key, split_server_key
 from contract.rules import check_project, check_url, url_host
 from contract.server_rules import check_server
+from gateway.oauth.records import sign_in_state
 from store.kinds import SERVERS
-from store.transaction import Row
+from store.transaction import Row, Transaction
 
 
 def list_scope(context: Context, project: str | None) -> list[ServerView]:
@@ -37,41 +38,37 @@ def show(context: Context, project: str | None, name: str) -> ServerView:
     key = servers.locate(context, project, name)
     with context.store.read() as tx:
         row = tx.row(SERVERS, key)
-    if row is None:
-        raise servers.not_found(key)
-    return _one_view(context, row)
+        if row is None:
+            raise servers.not_found(key)
+        return _one_view(context, tx, row)
 
 
 def view_of(context: Context, server: Server) -> ServerView:
     """A server as it was just written, whatever another writer has done since."""
-    return _one_view(context, Row(server.key, server, "", ""))
-
-
-def _one_view(context: Context, row: Row[Server]) -> ServerView:
-    project, name = split_server_key(row.name)
-    if project is None:
-        return _view(context, row, set())
     with context.store.read() as tx:
-        personal = set(tx.names(SERVERS, server_key(None, name)))
-    return _view(context, row, personal)
+        return _one_view(context, tx, Row(server.key, server, "", ""))
+
+
+def _one_view(context: Context, tx: Transaction, row: Row[Server]) -> ServerView:
+    namesakes = tx.names(SERVERS, server_key(None, split_server_key(row.name)[1]))
+    return _view(context, tx, row, set(namesakes))
 
 
 def _views(context: Context, prefix: str) -> list[ServerView]:
     with context.store.read() as tx:
-        rows = tx.rows(SERVERS, prefix)
         personal = set(tx.names(SERVERS, server_key(None, "")))
-    return [_view(context, row, personal) for row in rows]
+        return [_view(context, tx, row, personal) for row in tx.rows(SERVERS, prefix)]
 
 
-def _view(context: Context, row: Row[Server], personal: set[str]) -> ServerView:
+def _view(context: Context, tx: Transaction, row: Row[Server], personal: set[str]) -> ServerView:
     project, name = split_server_key(row.name)
-    view = _opened(context, row.value) if row.value else _damaged(project, name, row.label)
+    view = _opened(context, tx, row.value) if row.value else _damaged(project, name, row.label)
     if project and context.may_see(None):
         view.hides_personal = server_key(None, name) in personal
     return view
 
 
-def _opened(context: Context, server: Server) -> ServerView:
+def _opened(context: Context, tx: Transaction, server: Server) -> ServerView:
     problem = host = None
     try:
         host = check_server(server, context.settings).host
@@ -97,6 +94,7 @@ def _opened(context: Context, server: Server) -> ServerView:
         tools=ToolLists.of(server.tools),
         pinned=server.pinned,
         calls_per_minute=server.calls_per_minute,
+        sign_in=sign_in_state(tx, server),
         problem=problem,
     )
 

@@ -12,6 +12,7 @@ from contract.records import Header, Server, server_key
 from contract.rules import check_header_name, check_name, check_project
 from contract.server_rules import check_server
 from contract.times import after, now
+from gateway.oauth.records import LOGINS
 from store.kinds import SERVERS
 from store.transaction import Transaction
 
@@ -89,9 +90,13 @@ def insert(context: Context, tx: Transaction, draft: Server) -> Server:
     server = replace(server, binding=secrets.token_hex(8), created_at=time, updated_at=time)
     tx.put(SERVERS, key, server)
     context.audit(
-        tx, "server.add", project=server.project, server=server.name,
-        header_names=server.header_names, detail=server.host,
-    )  # fmt: skip
+        tx,
+        "server.add",
+        project=server.project,
+        server=server.name,
+        header_names=server.header_names,
+        detail=server.host,
+    )
     return server
 
 
@@ -103,27 +108,45 @@ def edit(
     expected_updated_at: str | None = None,
 ) -> Server:
     """Apply `change` to the server as it is now; no other write can come between."""
-    key = locate(context, project, name, write=True)
     with context.store.write() as tx:
-        old = load(tx, key)
-        if expected_updated_at not in (None, old.updated_at):
-            raise ConflictError(
-                f"The server {old.name!r} has changed since it was read. Read it again and retry."
-            )
-        new = check_server(change(old), context.settings)
-        moved = (new.url, new.command) != (old.url, old.command)
-        binding = secrets.token_hex(8) if moved else old.binding
-        new = replace(new, binding=binding, updated_at=after(old.updated_at))
-        tx.put(SERVERS, key, new)
-        fields = [label for f, label in _AUDITED.items() if getattr(old, f) != getattr(new, f)]
-        changed = [h.name for h in new.headers if h not in old.headers]
-        changed += [h.name for h in old.headers if h.name not in new.header_names]
-        action = "edit" if fields != ["enabled"] else "enable" if new.enabled else "disable"
-        context.audit(
-            tx, f"server.{action}", project=new.project, server=new.name,
-            header_names=tuple(changed), detail=", ".join(fields) or None,
-        )  # fmt: skip
-        return new
+        return update(context, tx, project, name, change, expected_updated_at)
+
+
+def update(
+    context: Context,
+    tx: Transaction,
+    project: str | None,
+    name: str,
+    change: Callable[[Server], Server],
+    expected_updated_at: str | None = None,
+) -> Server:
+    """`edit`, as part of a larger transaction."""
+    key = locate(context, project, name, write=True)
+    old = load(tx, key)
+    if expected_updated_at not in (None, old.updated_at):
+        raise ConflictError(
+            f"The server {old.name!r} has changed since it was read. Read it again and retry."
+        )
+    new = check_server(change(old), context.settings)
+    moved = (new.url, new.command) != (old.url, old.command)
+    binding = secrets.token_hex(8) if moved else old.binding
+    new = replace(new, binding=binding, updated_at=after(old.updated_at))
+    tx.put(SERVERS, key, new)
+    if moved or new.auth_type != "oauth":
+        tx.delete(LOGINS, key)
+    fields = [label for f, label in _AUDITED.items() if getattr(old, f) != getattr(new, f)]
+    changed = [h.name for h in new.headers if h not in old.headers]
+    changed += [h.name for h in old.headers if h.name not in new.header_names]
+    action = "edit" if fields != ["enabled"] else "enable" if new.enabled else "disable"
+    context.audit(
+        tx,
+        f"server.{action}",
+        project=new.project,
+        server=new.name,
+        header_names=tuple(changed),
+        detail=", ".join(fields) or None,
+    )
+    return new
 
 
 def remove(context: Context, project: str | None, name: str) -> None:
@@ -140,9 +163,12 @@ def delete(context: Context, tx: Transaction, project: str | None, name: str) ->
     tx.delete_everywhere(key)
     end_sessions(tx, "server", key)
     context.audit(
-        tx, "server.remove", project=check_project(project), server=check_name(name),
+        tx,
+        "server.remove",
+        project=check_project(project),
+        server=check_name(name),
         header_names=row.value.header_names if row.value else (),
-    )  # fmt: skip
+    )
 
 
 def with_header(server: Server, header: Header) -> Server:

@@ -15,6 +15,12 @@ def _state(view: "ServerView") -> str:
     return "skipped" if view.problem else "enabled" if view.enabled else "disabled"
 
 
+def _auth(view: "ServerView") -> str:
+    return (
+        f"{view.auth_type} ({view.sign_in.replace('_', ' ')})" if view.sign_in else view.auth_type
+    )
+
+
 @click.command("list")
 @project_option
 @click.option("--all", "everything", is_flag=True, help="List every scope.")
@@ -35,7 +41,7 @@ def list_(project: str | None, everything: bool, as_json: bool) -> None:
                 v.name,
                 v.project,
                 v.url_host or v.transport,
-                v.auth_type,
+                _auth(v),
                 ", ".join(v.header_names or v.env_names),
                 _state(v),
             )
@@ -69,7 +75,7 @@ def show(name: str, project: str | None, as_json: bool) -> None:
         ("Hides", "the personal server of this name" if view.hides_personal else None),
         ("Host", view.url_host),
         ("Transport", view.transport),
-        ("Auth", view.auth_type),
+        ("Auth", _auth(view)),
         *(("Header", _header_note(view, header)) for header in view.header_names),
         ("Variables", ", ".join(view.env_names)),
         ("TLS files", ", ".join(view.tls_files)),
