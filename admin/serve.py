@@ -13,10 +13,8 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import NoReturn
 
-from aiohttp import web
-
-from admin.api.app import AdminApi, problem
-from admin.service.admin_tokens import OWNER_TOKEN_FILE
+from admin.api.door import AdminDoor, refuse
+from admin.service.owner_token import owner_token, owner_token_file
 from admin.service.running import Running, announce
 from contract import __version__
 from contract.errors import HushgateError, describe_crash
@@ -35,6 +33,7 @@ def serve(settings: Settings) -> NoReturn:
     _check_exposure(settings)
     tls = _server_tls(settings)
     store = Store(settings)
+    owner_token(settings)
     _tune_process()
     with asyncio.Runner(loop_factory=_loop_factory()) as runner:
         status = runner.run(_run(settings, store, tls))
@@ -99,11 +98,9 @@ async def _run(settings: Settings, store: Store, tls: ssl.SSLContext | None) -> 
     gateway = Gateway(settings, store)
     gateway.log.take_over_logging(debug=settings.debug)
     await gateway.routes.refresh()
-    runner = web.AppRunner(AdminApi(gateway).application())
-    await runner.setup()
-    assert runner.server is not None
+    door = AdminDoor(gateway)
     front = Listener(gateway.handle, gateway.refuse)
-    admin = Listener(runner.server.request_handler, problem, runner.server.request_factory)
+    admin = Listener(door.handle, refuse, door.make_request)
     front_address = await front.listen(settings.listen, tls, "HUSHGATE_LISTEN")
     admin_address = await admin.listen(settings.admin_listen, tls, "HUSHGATE_ADMIN_LISTEN")
     if settings.socket:
@@ -171,7 +168,7 @@ async def _watch(gateway: Gateway, listeners: list[Listener]) -> None:
 
 def _greeting(settings: Settings, running: Running, has_servers: bool) -> str:
     command = "hushgate" if shutil.which("hushgate") else shlex.quote(sys.argv[0])
-    token = "HUSHGATE_ADMIN_TOKEN" if settings.admin_token else settings.home / OWNER_TOKEN_FILE
+    token = "HUSHGATE_ADMIN_TOKEN" if settings.admin_token else owner_token_file(settings)
     step = "install" if has_servers else "add NAME https://HOST/mcp -H x-api-key"
     return (
         f"  Gateway  {running.gateway_url}/mcp/NAME\n"

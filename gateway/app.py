@@ -62,11 +62,8 @@ class Gateway:
         return self._handle_other(request)
 
     async def _handle_other(self, request: web.BaseRequest) -> web.StreamResponse:
-        # Probes come from balancers that name no allowed host, and they learn nothing else.
-        if request.path == "/live" and request.method in ("GET", "HEAD"):
-            return await self.live(request)
-        if request.path == "/health" and request.method in ("GET", "HEAD"):
-            return await self.health(request)
+        if (answer := await self.probe(request)) is not None:
+            return answer
         exchange = Exchange(request)
         line = exchange.line
         try:
@@ -121,6 +118,11 @@ class Gateway:
         self.metrics.count("", line, None)
         self.log.add(line)
         return json_response(status, error_message(None, failure))
+
+    async def probe(self, request: web.BaseRequest) -> web.Response | None:
+        """Answers /live and /health for any `Host`, since a balancer names none that is allowed."""
+        answer = {"/live": self.live, "/health": self.health}.get(request.path)
+        return await answer(request) if answer and request.method in ("GET", "HEAD") else None
 
     async def live(self, request: web.BaseRequest) -> web.Response:
         return json_response(200, {"status": "alive"})

@@ -88,9 +88,6 @@ class Forwarder:
         line.client, line.project = caller.name, caller.client.project
         self.open.add(exchange)
         await self._bodies.read(exchange)
-        if exchange.body:
-            exchange.messages = skim(exchange.body)
-            exchange.is_batch = exchange.body[:64].lstrip().startswith(b"[")
         if refusal or line.server is None:
             raise Failure(*(refusal or _NO_SUCH_NAME))
         if request.method not in _METHODS:
@@ -102,6 +99,8 @@ class Forwarder:
             exchange.session = await self._sessions.find(caller, session_id, route)
         if (route.has_policy or caller.has_policy) and (exchange.body or request.method == "POST"):
             await self._policy.check(exchange)
+        else:
+            exchange.messages = skim(exchange.body)
         rewrites = []
         if self._policy.reads_reply(exchange):
             rewrites.append(await self._policy.list_filter(exchange))
@@ -185,6 +184,7 @@ def _require_json_rpc(server: str, status: int, body: bytes) -> bytes:
 def _fail(exchange: Exchange, failure: Failure) -> web.StreamResponse:
     exchange.line.outcome = failure.code
     exchange.line.message = None if failure.code == ENDED else str(failure)
+    exchange.messages = exchange.messages or skim(exchange.body)  # it may not have got that far
     response = exchange.response
     if response is None:
         response = failure_response(exchange, failure)

@@ -65,6 +65,8 @@ def check_depth(body: bytes) -> None:
 
 def skim(body: bytes) -> list[Message]:
     """What the body says, for the log and for replies. Empty when it cannot be read."""
+    if not body:
+        return []
     try:
         envelope = _skim(body)
     except (ValueError, RecursionError):

@@ -25,6 +25,7 @@ class Bodies:
         else:
             exchange.body = await self._read_slowly(exchange)
         exchange.line.request_bytes = len(exchange.body)
+        exchange.is_batch = exchange.body[:64].lstrip().startswith(b"[")
         if len(exchange.body) > MAX_DEPTH:
             check_depth(exchange.body)
 

@@ -43,7 +43,10 @@ def masked_diff(place: Place, old: Mapping[str, Entry], new: Mapping[str, Entry]
         config_text(place, side).splitlines() if side else []
         for side in (_masked(dict(old), public), new)
     )
-    return "\n".join(difflib.unified_diff(before, after, str(place), str(place), n=20, lineterm=""))
+    lines = difflib.unified_diff(before, after, str(place), str(place), n=20, lineterm="")
+    # Line numbers would be those of this excerpt, and make the file look replaced.
+    hunk = "@@ only the entries that change @@"
+    return "\n".join(hunk if line.startswith("@@") else line for line in lines)
 
 
 def _argv(entry: Entry) -> list[Any]:

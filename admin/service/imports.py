@@ -43,9 +43,7 @@ def apply_import(context: Context, plan: Plan) -> list[Job]:
 
 def _seal(context: Context, plan: Plan) -> None:
     with context.store.write() as tx:
-        for move in plan.moves:
-            if move.is_new:
-                servers.insert(context, tx, move.server)
+        servers.insert(context, tx, *(move.server for move in plan.moves if move.is_new))
     with context.store.read() as tx:
         for move in plan.moves:
             stored = tx.get(SERVERS, move.server.key)

@@ -75,17 +75,23 @@ def _check_unused(tx: Transaction, key: str) -> None:
 
 def add(context: Context, draft: Server) -> Server:
     with context.store.write() as tx:
-        return insert(context, tx, draft)
+        return insert(context, tx, draft)[0]
 
 
-def insert(context: Context, tx: Transaction, draft: Server) -> Server:
-    """`add`, as part of a larger transaction. Sets the binding and the times."""
+def insert(context: Context, tx: Transaction, *drafts: Server) -> list[Server]:
+    """`add`, as part of a larger transaction. Sets the bindings and the times."""
+    added, limit = [_insert(context, tx, draft) for draft in drafts], context.settings.max_servers
+    for project in {server.project for server in added}:
+        if tx.count(SERVERS, server_key(project, "")) > limit:
+            reason = f"A scope holds at most {limit} servers (HUSHGATE_MAX_SERVERS)."
+            raise InvalidError("name", reason)
+    return added
+
+
+def _insert(context: Context, tx: Transaction, draft: Server) -> Server:
     key = locate(context, draft.project, draft.name, write=True)
     server = check_server(draft, context.settings)
     _check_unused(tx, key)
-    limit = context.settings.max_servers
-    if tx.count(SERVERS, server_key(server.project, "")) >= limit:
-        raise InvalidError("name", f"A scope holds at most {limit} servers (HUSHGATE_MAX_SERVERS).")
     time = now()
     server = replace(server, binding=secrets.token_hex(8), created_at=time, updated_at=time)
     tx.put(SERVERS, key, server)
@@ -150,25 +156,21 @@ def update(
 
 
 def remove(context: Context, project: str | None, name: str) -> None:
-    with context.store.write() as tx:
-        delete(context, tx, project, name)
-
-
-def delete(context: Context, tx: Transaction, project: str | None, name: str) -> None:
-    """`remove`, as part of a larger transaction. Works on a row that cannot be opened, too."""
+    """Works on a row that cannot be opened, too."""
     key = locate(context, project, name, write=True)
-    row = tx.row(SERVERS, key)
-    if row is None:
-        raise not_found(key)
-    tx.delete_everywhere(key)
-    end_sessions(tx, "server", key)
-    context.audit(
-        tx,
-        "server.remove",
-        project=check_project(project),
-        server=check_name(name),
-        header_names=row.value.header_names if row.value else (),
-    )
+    with context.store.write() as tx:
+        row = tx.row(SERVERS, key)
+        if row is None:
+            raise not_found(key)
+        tx.delete_everywhere(key)
+        end_sessions(tx, "server", key)
+        context.audit(
+            tx,
+            "server.remove",
+            project=check_project(project),
+            server=check_name(name),
+            header_names=row.value.header_names if row.value else (),
+        )
 
 
 def with_header(server: Server, header: Header) -> Server:

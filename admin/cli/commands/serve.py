@@ -4,6 +4,7 @@ import click
 
 from admin.cli.common import current_settings
 from admin.cli.output import say
+from admin.cli.quick_start import loading
 
 
 @click.command()
@@ -23,7 +24,8 @@ def serve(detach: bool, **flags: object) -> None:
         running = start_detached(settings)
         say(f"The gateway runs at {running.gateway_url} (process {running.pid}).")
         return
-    from admin import serve as process
+    with loading():
+        from admin import serve as process
 
     process.serve(settings)
 

@@ -1,6 +1,5 @@
 """`hushgate stdio`: the bridge to the gateway, and the starter of local servers."""
 
-import gc
 import os
 import time
 from typing import TYPE_CHECKING
@@ -8,6 +7,7 @@ from typing import TYPE_CHECKING
 import click
 
 from admin.cli.common import current_settings, project_option
+from admin.cli.quick_start import loading
 
 if TYPE_CHECKING:
     from pathlib import Path
@@ -97,30 +97,15 @@ def _from_store(settings: "Settings", name: str, project: str | None) -> int:
 
 
 def _bridge(settings: "Settings", name: str, token_file: "Path") -> int:
-    gc.disable()  # what is loaded now lives for good, so scanning it would only cost time
-    _import_aiohttp_quickly()
-    import asyncio
-    from functools import partial
+    with loading():
+        import asyncio
+        from functools import partial
 
-    from admin.service.bridge_endpoint import find_endpoint
-    from gateway.bridge.relay import run_bridge
+        from admin.service.bridge_endpoint import find_endpoint
+        from gateway.bridge.relay import run_bridge
 
-    gc.freeze()
-    gc.enable()
     asyncio.run(run_bridge(name, partial(find_endpoint, settings, token_file)))
     return 0
-
-
-def _import_aiohttp_quickly() -> None:
-    """On import it loads every system CA, a fifth of the start. The bridge has its own context."""
-    own = os.environ.get("SSL_CERT_FILE")
-    os.environ["SSL_CERT_FILE"] = os.devnull
-    import aiohttp  # noqa: F401
-
-    if own is None:
-        del os.environ["SSL_CERT_FILE"]
-    else:
-        os.environ["SSL_CERT_FILE"] = own
 
 
 COMMANDS = [stdio]
