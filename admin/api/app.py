@@ -1,4 +1,4 @@
-"""The admin listener: the API, its description, metrics and probes."""
+"""The admin listener: the API, its description, the page, metrics and probes."""
 
 import asyncio
 import codecs
@@ -13,7 +13,9 @@ from pydantic import BaseModel, ValidationError
 
 from admin.api.auth import Authenticator
 from admin.api.endpoint import PREFIX, Call, Endpoint, all_endpoints
+from admin.api.oauth_callback import add_callback
 from admin.api.openapi import openapi_document
+from admin.page.files import serve_file
 from admin.service.context import Context
 from contract.api import Problem, invalid_input
 from contract.errors import HushgateError, InvalidError, TooLargeError, describe_crash
@@ -27,6 +29,9 @@ _SAFETY_HEADERS = {
     "X-Content-Type-Options": "nosniff",
     "Referrer-Policy": "no-referrer",
     "Content-Security-Policy": "default-src 'none'; frame-ancestors 'none'",
+    "X-Frame-Options": "DENY",
+    "Cross-Origin-Opener-Policy": "same-origin",
+    "Cross-Origin-Resource-Policy": "same-origin",
 }
 _PROBES = ("/live", "/health")
 
@@ -58,6 +63,9 @@ class AdminApi:
         app.router.add_get("/health", self._gateway.health)
         app.router.add_get("/metrics", self._metrics)
         app.router.add_get("/openapi.json", _openapi)
+        app.router.add_get("/", serve_file)
+        app.router.add_get("/static/{name:.+}", serve_file)
+        add_callback(app, self._gateway)
         return app
 
     @web.middleware
@@ -66,7 +74,7 @@ class AdminApi:
             if request.path not in _PROBES:
                 self._gateway.forwarder.hosts.check(request.headers)
             if request.path.startswith(PREFIX) and request.match_info.http_exception:
-                await self._auth.actor(request)
+                await self._auth.credential(request)
             response = await handler(request)
         except HushgateError as error:
             response = problem(error.status, str(error), error.code, getattr(error, "field", None))
@@ -87,15 +95,14 @@ class AdminApi:
         return response
 
     async def _call(self, endpoint: Endpoint, request: web.Request) -> web.Response:
-        context = Context(
-            self._settings, self._gateway.store.store, await self._auth.actor(request)
-        )
+        credential = await self._auth.credential(request)
+        context = Context(self._settings, self._gateway.store.store, credential.actor)
         try:
             query = endpoint.query and endpoint.query.model_validate(_given(request))
             body = endpoint.body and endpoint.body.model_validate_json(await self._body(request))
         except ValidationError as error:
             raise invalid_input(error) from None
-        call = Call(context, self._gateway, request.match_info, query, body)
+        call = Call(context, self._gateway, request.match_info, query, body, credential.hash)
         # Shielded: a change that was committed must hold at once, even if its caller hung up.
         reply = await asyncio.shield(self._run(endpoint, call))
         if reply is None:
@@ -129,7 +136,7 @@ class AdminApi:
     async def _metrics(self, request: web.Request) -> web.Response:
         """The labels name servers, so beyond this machine a scraper needs an admin token."""
         if self._settings.behind_tls_proxy or not is_loopback(self._settings.admin_listen.host):
-            actor = await self._auth.actor(request)
+            actor = (await self._auth.credential(request)).actor
             Context(self._settings, self._gateway.store.store, actor).permit(None)
         body = await asyncio.to_thread(self._gateway.metrics.snapshot())
         content_type = "text/plain; version=0.0.4; charset=utf-8"

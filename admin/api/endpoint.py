@@ -24,6 +24,7 @@ class Call:
     path: Mapping[str, str]
     query: Any  # an instance of the endpoint's `query`
     body: Any  # an instance of the endpoint's `body`
+    token_hash: str = ""  # of the token that the caller showed
 
     @property
     def project(self) -> str | None:

@@ -1,22 +1,27 @@
 """Reading the request log."""
 
+import asyncio
 import re
-from collections.abc import Iterator
-from itertools import islice
+from collections.abc import AsyncIterator, Iterator
+from contextlib import ExitStack, asynccontextmanager
 
 import msgspec
 
 from admin.service.context import Context
 from contract.api import Model, Page, PageQuery
 from contract.errors import InvalidError
-from contract.log_line import LogLine
+from contract.log_line import LogLine, is_failure
 from contract.rules import check_name, check_project
 from contract.text import printable
 from contract.times import parse_moment
-from gateway.log_reader import LogFilter, newest_first
+from gateway.log_reader import Block, LogFilter, newest_first, open_log
 
 
-class LogQuery(PageQuery):
+class LogChoice(Model):
+    """Which lines are wanted."""
+
+    project: str | None = None
+    server: str | None = None
     client: str | None = None
     status: str | None = None
     """A status such as 424, a class such as 4xx, or `failed` for every kind of failure."""
@@ -24,6 +29,12 @@ class LogQuery(PageQuery):
     """Part of a tool's name."""
     since: str | None = None
     """An ISO 8601 time, or a duration before now such as `15m`."""
+    after: str | None = None
+    """The `endCursor` of an earlier reply, to read only what was written since."""
+
+
+class LogQuery(LogChoice, PageQuery):
+    pass
 
 
 class LogView(Model):
@@ -48,9 +59,22 @@ class LogView(Model):
     dropped_headers: list[str]
     redactions: int
     message: str | None
+    failed: bool
+    """Whether the filter `status=failed` finds it."""
 
 
-def log_filter(query: LogQuery, own_project: str | None = None) -> LogFilter:
+class LogPlace(Model):
+    end_cursor: str | None
+    """Pass as `after` to read only newer lines."""
+    continues: bool
+    """Whether this goes on from `after`; if not, it starts anew from the whole log."""
+
+
+class LogPage(LogPlace, Page[LogView]):
+    """Newest first."""
+
+
+def log_filter(query: LogChoice, own_project: str | None = None) -> LogFilter:
     wanted = LogFilter(tool_part=query.tool and printable(query.tool))
     if project := check_project(query.project) or own_project:
         wanted.equal["project"] = project
@@ -71,17 +95,48 @@ def log_filter(query: LogQuery, own_project: str | None = None) -> LogFilter:
     return wanted
 
 
+def _permitted_filter(context: Context, query: LogChoice) -> LogFilter:
+    context.permit(check_project(query.project) or context.actor.project)
+    return log_filter(query, context.actor.project)
+
+
+@asynccontextmanager
+async def reading(
+    context: Context, query: LogChoice, before: str | None = None
+) -> AsyncIterator[tuple[AsyncIterator[Block], LogPlace]]:
+    """The part of the log that is asked for and that the actor may see, newest first."""
+    wanted = _permitted_filter(context, query)
+    with ExitStack() as stack:
+        log = await asyncio.to_thread(stack.enter_context, open_log(context.settings.log_file))
+        continues = query.after is not None and log.holds(query.after)
+        blocks = log.after(query.after).before(before).between_calls(wanted)
+        yield blocks, LogPlace(end_cursor=log.end, continues=continues)
+
+
 def lines(context: Context, query: LogQuery) -> Iterator[tuple[LogLine, str]]:
     """The matching lines that the actor may see, newest first, each with its cursor."""
-    context.permit(check_project(query.project) or context.actor.project)
-    wanted = log_filter(query, context.actor.project)
-    return newest_first(context.settings.log_file, wanted, query.cursor)
+    return newest_first(context.settings.log_file, _permitted_filter(context, query), query.cursor)
 
 
-def page(context: Context, query: LogQuery) -> Page[LogView]:
-    found = list(islice(lines(context, query), query.limit + 1))
+def page(context: Context, query: LogQuery) -> LogPage:
+    return asyncio.run(read_page(context, query))
+
+
+async def read_page(context: Context, query: LogQuery) -> LogPage:
+    found: list[tuple[LogView, str]] = []
+    async with reading(context, query, query.cursor) as (blocks, place):
+        async for block in blocks:
+            found += ((view_of(line), cursor) for line, cursor in block.with_cursors())
+            if len(found) > query.limit:
+                break
     shown = found[: query.limit]
-    return Page[LogView](
-        items=[LogView(**msgspec.structs.asdict(line)) for line, _ in shown],
+    return LogPage(
+        items=[view for view, _ in shown],
         next_cursor=shown[-1][1] if len(found) > len(shown) else None,
+        **dict(place),
     )
+
+
+def view_of(line: LogLine) -> LogView:
+    failed = line.event == "request" and is_failure(line.outcome, line.status)
+    return LogView(failed=failed, **msgspec.structs.asdict(line))

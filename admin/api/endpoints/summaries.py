@@ -1,0 +1,68 @@
+"""Much in one reply, for a caller that keeps a view current and so asks often."""
+
+from admin.api.endpoint import Call, Endpoint
+from admin.service import log_summaries, server_views, tools
+from admin.service.log_summaries import LastCalls, LastCallsQuery, Series, SeriesQuery
+from admin.service.tools import ToolChanges
+from contract.api import Model, ServerView
+
+
+class OverviewQuery(Model):
+    revision: int | None = None
+    """That of an earlier reply. While it is current, the lists are null."""
+
+
+class Overview(Model):
+    revision: int
+    servers: list[ServerView] | None = None
+    tool_changes: list[ToolChanges] | None = None
+
+
+def _overview(call: Call) -> Overview:
+    with call.context.store.read() as tx:
+        revision = tx.revision()
+    if revision == call.query.revision:
+        return Overview(revision=revision)
+    return Overview(
+        revision=revision,
+        servers=server_views.list_all(call.context),
+        tool_changes=tools.pending_changes(call.context),
+    )
+
+
+async def _series(call: Call) -> Series:
+    await call.gateway.log.settle()
+    return await log_summaries.series(call.context, call.query)
+
+
+async def _last_calls(call: Call) -> LastCalls:
+    await call.gateway.log.settle()
+    return await log_summaries.last_calls(call.context, call.query)
+
+
+ENDPOINTS = [
+    Endpoint(
+        "GET",
+        "/overview",
+        "List the servers and tool changes of every scope.",
+        _overview,
+        Overview,
+        query=OverviewQuery,
+    ),
+    Endpoint(
+        "GET",
+        "/logs/series",
+        "Count calls, errors and time taken, step by step.",
+        _series,
+        Series,
+        query=SeriesQuery,
+    ),
+    Endpoint(
+        "GET",
+        "/logs/last-calls",
+        "Find each server's latest call in the log.",
+        _last_calls,
+        LastCalls,
+        query=LastCallsQuery,
+    ),
+]

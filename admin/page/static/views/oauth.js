@@ -1,0 +1,126 @@
+// Signing in to an upstream that uses OAuth. The tokens stay in the gateway.
+
+import { api, get, serverPath } from "../lib/api.js";
+import { confirmDialog, openDialog } from "../lib/dialogs.js";
+import { h } from "../lib/dom.js";
+import { fullName } from "../lib/format.js";
+import { checkbox, field, input, pair, secretInput } from "../lib/forms.js";
+import { live } from "../lib/live.js";
+import { toast } from "../lib/widgets.js";
+
+export function openLogin(server, onChange) {
+  const name = fullName(server.project, server.name);
+  const client = clientFields();
+  const done = () => {
+    toast(`Signed in to ${name}.`);
+    onChange();
+  };
+  openDialog({
+    title: `Sign in to ${name}`,
+    content: [
+      h("p", {}, "Sign in once, and every harness shares it. None of them sees the tokens."),
+      client.element,
+    ],
+    submitText: "Continue",
+    async submit(close) {
+      const body = { ...client.value(), redirectOrigin: location.origin };
+      const login = await api("POST", `${serverPath(server)}/login`, { body }).catch((error) => {
+        if (error.code === "client_needed") client.element.open = true;
+        throw error;
+      });
+      close();
+      if (login.state === "signed_in") done();
+      else awaitConsent(server, login, done);
+    },
+  });
+}
+
+function clientFields() {
+  const id = input("clientId");
+  const secret = secretInput("clientSecret");
+  const issuer = input("issuer", { placeholder: "Found by itself" });
+  const scopes = input("scopes", { placeholder: "Those that the server asks for" });
+  const machine = checkbox("clientCredentials", false);
+  const fields = h(
+    "div.stack",
+    {},
+    pair(field("Client ID", id), field("Client secret", secret)),
+    pair(
+      field("Issuer", issuer, "Where the client is registered."),
+      field("Scopes", scopes, "With spaces between them."),
+    ),
+    field(
+      "Sign in as the client itself",
+      machine,
+      "Client credentials, for a machine with no user.",
+    ),
+  );
+  const text = (control) => control.value.trim() || undefined;
+  return {
+    element: h(
+      "details.options",
+      {},
+      h("summary", {}, "Use a registered client, or other scopes"),
+      fields,
+    ),
+    value: () => ({
+      clientId: text(id),
+      clientSecret: text(secret),
+      issuer: text(issuer),
+      scopes: text(scopes)?.split(/\s+/),
+      clientCredentials: machine.checked,
+    }),
+  };
+}
+
+function awaitConsent(server, login, done) {
+  const link = {
+    href: login.authorizationUrl,
+    target: "_blank",
+    rel: "noreferrer",
+    autofocus: true,
+  };
+  const pasted = input("callbackUrl");
+  const waiting = h("div");
+  const { signal, close } = openDialog({
+    title: "Give your consent",
+    content: [
+      h("p", {}, "It is asked for at ", h("strong", {}, login.issuer), "."),
+      h("div", {}, h("a.button.primary", link, "Open the sign-in page")),
+      waiting,
+      field("Address that it sent you back to", pasted, "Only if that page did not load."),
+    ],
+    submitText: "Finish",
+    kind: "",
+    async submit() {
+      await api("POST", "/logins/finish", { body: { callbackUrl: pasted.value.trim() } });
+      close();
+      done();
+    },
+  });
+
+  async function check(isWanted) {
+    if ((await get(serverPath(server))).signIn !== "signed_in" || !isWanted()) return;
+    close();
+    done();
+  }
+
+  waiting.append(
+    live(signal, h("p.muted", {}, "This closes by itself when you are done there."), check).element,
+  );
+}
+
+export function confirmLogout(server, onChange) {
+  const name = fullName(server.project, server.name);
+  const text = "Calls to it fail, for every harness, until you sign in again.";
+  confirmDialog(`Sign out of ${name}?`, text, "Sign out", async (close) => {
+    const { revoked } = await api("DELETE", `${serverPath(server)}/login`);
+    close();
+    toast(
+      revoked
+        ? `Signed out of ${name}.`
+        : "The tokens are forgotten; the server did not confirm revoking them.",
+    );
+    await onChange();
+  });
+}

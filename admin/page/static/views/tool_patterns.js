@@ -1,0 +1,43 @@
+// Previewing tool rules before they are saved, and changing them for one tool.
+// contract/tool_rules.py decides; a test holds this file to the same answers.
+
+const MAX_NAME_LENGTH = 256;
+
+function matches(pattern, name) {
+  const [first, ...rest] = pattern.split("*");
+  if (!rest.length) return name === first;
+  const last = rest.pop();
+  if (!name.startsWith(first)) return false;
+  let from = first.length;
+  for (const piece of rest) {
+    const at = name.indexOf(piece, from);
+    if (at < 0) return false;
+    from = at + piece.length;
+  }
+  return name.length - last.length >= from && name.endsWith(last);
+}
+
+const isCallable = (name) =>
+  [...name].length <= MAX_NAME_LENGTH && !/(?! )[\p{C}\p{Z}]/u.test(name);
+
+const denies = (pattern, name) => matches(pattern.toLowerCase(), name.trim().toLowerCase());
+
+export function allows({ allow, deny }, name) {
+  const isAllowed = !allow || allow.some((pattern) => matches(pattern, name));
+  return isCallable(name) && isAllowed && !deny.some((pattern) => denies(pattern, name));
+}
+
+/** Why a tick cannot decide about this tool, if so. */
+export function obstacle({ deny }, name) {
+  if (!isCallable(name)) return "The gateway refuses a tool with such a name.";
+  // The upstream chose the name: as a pattern, it would stand for other tools.
+  if (!name || name.includes("*") || name !== name.trim()) return "Its name needs a pattern.";
+  const pattern = deny.find((pattern) => pattern.includes("*") && denies(pattern, name));
+  return pattern && `Denied by the pattern ${pattern}`;
+}
+
+export function withTool({ allow, deny }, name, isAllowed) {
+  if (!isAllowed) return { allow, deny: [...deny, name] };
+  const rules = { allow, deny: deny.filter((pattern) => !denies(pattern, name)) };
+  return allows(rules, name) ? rules : { ...rules, allow: [...allow, name] };
+}

@@ -1,0 +1,101 @@
+"""What the log says in sum: calls over time, and each server's latest call."""
+
+import asyncio
+from collections import defaultdict
+from datetime import datetime
+from itertools import groupby
+
+from pydantic import Field
+
+from admin.service.context import Context
+from admin.service.logs import LogChoice, LogPlace, LogView, reading, view_of
+from contract.api import Model
+from contract.log_line import LogLine, is_failure
+from contract.records import split_server_key
+from contract.times import from_epoch
+from store.kinds import SERVERS
+
+_MINUTE = len("2000-01-01T00:00")
+# With any other status of its own, the gateway refused the call before it chose a server.
+_STATUSES_FOR_A_SERVER = (200, 424, 502, 504)
+
+
+class SeriesQuery(LogChoice):
+    step_minutes: int = Field(default=60, ge=1, le=10_080)
+
+
+class Bucket(Model):
+    """Holds sums, so that a later reply's bucket can be added to an earlier one."""
+
+    start: str = ""
+    calls: int = 0
+    errors: int = 0
+    timed_calls: int = 0
+    """Those that are not lasting streams."""
+    total_ms: float = 0
+
+
+class Series(LogPlace):
+    items: list[Bucket]
+    """Oldest first. A step with no call is left out."""
+
+
+class LastCallsQuery(Model):
+    after: str | None = None
+    """The `endCursor` of an earlier reply, to read only what was written since."""
+
+
+class LastCalls(LogPlace):
+    items: list[LogView]
+
+
+async def series(context: Context, query: SeriesQuery) -> Series:
+    step_seconds = query.step_minutes * 60
+    buckets: defaultdict[float, Bucket] = defaultdict(Bucket)
+    async with reading(context, query) as (blocks, place):
+        async for block in blocks:
+            for minute, lines in groupby(block.lines(), lambda line: line.time[:_MINUTE]):
+                if calls := [line for line in lines if line.event == "request"]:
+                    seconds = datetime.fromisoformat(f"{minute}Z").timestamp()
+                    _add(buckets[seconds - seconds % step_seconds], calls)
+    for start, bucket in buckets.items():
+        bucket.start, bucket.total_ms = from_epoch(start), round(bucket.total_ms, 2)
+    return Series(items=[buckets[start] for start in sorted(buckets)], **dict(place))
+
+
+def _add(bucket: Bucket, calls: list[LogLine]) -> None:
+    durations = [line.duration_ms or 0 for line in calls if _is_call(line)]
+    bucket.calls += len(calls)
+    bucket.errors += sum(is_failure(line.outcome, line.status) for line in calls)
+    bucket.timed_calls += len(durations)
+    bucket.total_ms += sum(durations)
+
+
+def _is_call(line: LogLine) -> bool:
+    """Not a stream that waits for news, nor the end of a session."""
+    return line.http_method == "POST" and line.method != "subscriptions/listen"
+
+
+async def last_calls(context: Context, query: LastCallsQuery) -> LastCalls:
+    missing = await asyncio.to_thread(_visible_servers, context)
+    found = []
+    async with reading(context, LogChoice(after=query.after)) as (blocks, place):
+        async for block in blocks:
+            for line in block.lines():
+                if (line.server_project, line.server) in missing and _tells_of_its_server(line):
+                    missing.remove((line.server_project, line.server or ""))
+                    found.append(view_of(line))
+            if not missing:
+                break
+    return LastCalls(items=found, **dict(place))
+
+
+def _visible_servers(context: Context) -> set[tuple[str | None, str]]:
+    with context.store.read() as tx:
+        every = map(split_server_key, tx.names(SERVERS))
+    return {(project, name) for project, name in every if context.may_see(project)}
+
+
+def _tells_of_its_server(line: LogLine) -> bool:
+    was_routed = line.upstream_status is not None or line.status in _STATUSES_FOR_A_SERVER
+    return was_routed and _is_call(line)

@@ -1,0 +1,122 @@
+"""Signing a browser in: a one-time link is traded for a token that lasts some hours.
+
+Both are kept in the store, as hashes, so any replica honours them and a link works only once.
+"""
+
+import time
+from typing import Literal
+
+from msgspec.structs import replace
+
+from admin.service.context import Actor, Context
+from contract.api import Model
+from contract.errors import UnauthorizedError
+from contract.records import Record
+from contract.rules import check_project
+from contract.times import from_epoch, now
+from contract.tokens import new_token, token_hash
+from store.kinds import Kind
+from store.transaction import Transaction
+
+LINK_MINUTES = 10
+PAGE_HOURS = 12
+SPENT = "This sign-in has expired, or its link was used already. Run `hushgate ui` for a new one."
+_SECONDS = {"link": LINK_MINUTES * 60, "page": PAGE_HOURS * 3600}
+
+
+class Grant(Record, frozen=True, kw_only=True):
+    """Named by the hash of its token."""
+
+    use: Literal["link", "page"]
+    actor: str
+    project: str | None = None
+    read_only: bool = False
+    issuer_hash: str | None = None  # of the admin token that asked, with which it ends
+    expires_at: str = ""
+
+    def as_actor(self) -> Actor:
+        return Actor(f"page:{self.actor}", self.project, self.read_only)
+
+
+GRANTS = Kind("sign-in", Grant, label=lambda grant: {"expiresAt": grant.expires_at})
+
+
+class LinkRequest(Model):
+    project: str | None = None
+    """Limits the page to this project. It never gets more rights than the token that asks."""
+    read_only: bool = False
+
+
+class Link(Model):
+    path: str
+    """Open it on the admin listener's address. It works once."""
+    expires_at: str
+
+
+class PageToken(Model):
+    token: str
+    """Shown this once. Only its hash is stored."""
+    expires_at: str
+
+
+def new_link(context: Context, wanted: LinkRequest, issuer_hash: str | None = None) -> Link:
+    actor = context.actor
+    project = check_project(wanted.project) or actor.project
+    context.permit(project)
+    grant = Grant(
+        use="link",
+        actor=actor.name,
+        project=project,
+        read_only=actor.read_only or wanted.read_only,
+        issuer_hash=issuer_hash,
+    )
+    with context.store.write() as tx:
+        code = _issue(tx, grant)
+    # A browser sends a fragment to no server, so the code reaches no proxy's log.
+    return Link(path=f"/#sign-in={code.token}", expires_at=code.expires_at)
+
+
+def redeem(context: Context, link_hash: str) -> PageToken:
+    with context.store.write() as tx:
+        link = find(tx, link_hash)
+        if link is None or link.use != "link":
+            raise UnauthorizedError(SPENT)
+        tx.delete(GRANTS, link_hash)
+        context.audit(tx, "page.sign-in", project=link.project)
+        return _issue(tx, replace(link, use="page"))
+
+
+def sign_out(context: Context, presented_hash: str) -> None:
+    with context.store.write() as tx:
+        if tx.delete(GRANTS, presented_hash):
+            context.audit(tx, "page.sign-out", project=context.actor.project)
+
+
+def sign_out_everywhere(context: Context) -> int:
+    """End every sign-in and unused link, and return how many there were."""
+    context.permit(None, write=True)
+    with context.store.write() as tx:
+        _forget_expired(tx)
+        count = sum(tx.delete(GRANTS, name) for name in tx.names(GRANTS))
+        context.audit(tx, "page.sign-out", detail="everywhere")
+    return count
+
+
+def find(tx: Transaction, presented_hash: str) -> Grant | None:
+    row = tx.row(GRANTS, presented_hash)
+    return row.value if row and row.value and row.value.expires_at > now() else None
+
+
+def _issue(tx: Transaction, grant: Grant) -> PageToken:
+    _forget_expired(tx)
+    token = new_token(f"hushgate_{grant.use}_").reveal()
+    expires_at = from_epoch(time.time() + _SECONDS[grant.use])
+    tx.put(GRANTS, token_hash(token), replace(grant, expires_at=expires_at))
+    return PageToken(token=token, expires_at=expires_at)
+
+
+def _forget_expired(tx: Transaction) -> None:
+    present = now()
+    for name, label in tx.labels(GRANTS).items():
+        if label.get("expiresAt", "") <= present:
+            tx.delete(GRANTS, name)

@@ -1,0 +1,60 @@
+from urllib.parse import parse_qs, urlsplit
+
+from playwright.sync_api import expect
+
+from tests.support.oauth_server import OAuthServer, consent
+from tests.support.sdk_server import SdkServer
+
+
+def test_a_failed_test_offers_the_sign_in_and_no_token_reaches_the_page(tab, served):
+    with OAuthServer() as upstream:
+        served.add_server("wiki", upstream.url)
+        tab.button("Test wiki").click()
+        tab.open_dialog("Sign in to wiki")
+        tab.button("Continue").click()
+        expect(tab.dialog).to_contain_text(upstream.origin)
+        tab.check_looks()
+        with tab.page.context.expect_page() as opened:
+            tab.page.get_by_role("link", name="Open the sign-in page").click()
+        expect(opened.value.get_by_text("signed in to wiki")).to_be_visible()
+        assert opened.value.evaluate("window.opener") is None
+        expect(tab.dialog).to_have_count(0)
+        tab.button("Test wiki").click()
+        expect(tab.row("wiki")).to_contain_text("Test passed")
+
+        tab.open_dialog("Sign out of wiki")
+        tab.submit("Sign out")
+        expect(tab.row("wiki")).to_contain_text("OAuth: signed out")
+        everything = tab.readable() + tab.reply_bodies()
+        assert upstream.issued and not any(token in everything for token in upstream.issued)
+
+
+def test_a_registered_client_and_a_pasted_address(tab, served):
+    with OAuthServer(can_register=False) as upstream:
+        served.add_server("wiki", upstream.url, authType="oauth")
+        tab.open_dialog("Sign in to wiki")
+        tab.button("Continue").click()
+        expect(tab.field("Client ID")).to_be_visible()
+        tab.check_looks()
+        tab.field("Client ID").fill("known")
+        tab.field("Client secret").fill("canary-secret")
+        tab.field("Issuer").fill(upstream.origin)
+        tab.button("Continue").click()
+        link = tab.page.get_by_role("link", name="Open the sign-in page").get_attribute("href")
+        (redirect_uri,) = parse_qs(urlsplit(link).query)["redirect_uri"]
+        upstream.add_client("known", "canary-secret", redirect_uri)
+        tab.field("Address that it sent you back to").fill(consent(link))
+        tab.submit("Finish")
+        expect(tab.button("Sign out of wiki")).to_be_visible()
+        assert "canary" not in tab.readable() + tab.reply_bodies()
+        tab.expect_refusals(424)
+
+
+def test_a_failed_test_offers_the_older_transport(tab, served):
+    with SdkServer("sse") as upstream:
+        served.add_server("old", upstream.url)
+        tab.button("Test old").click()
+        tab.button("Use SSE for old").click()
+        expect(tab.row("old")).to_contain_text("No calls yet")
+        tab.button("Test old").click()
+        expect(tab.row("old")).to_contain_text("Test passed")

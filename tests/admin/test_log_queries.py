@@ -1,0 +1,155 @@
+"""Reading the log through the API and through `hushgate logs`."""
+
+import json
+import time
+
+import pytest
+
+from contract.times import from_epoch
+from tests.support.hushgate import Hushgate, wait_for
+from tests.support.log_files import request_line, write_lines
+from tests.support.tool_upstream import call
+
+URL = "https://mcp.example.com"
+REFUSED = {"upstream_status": None, "status": 404, "outcome": "unknown_server"}
+FILTERS = [
+    ({}, ["old", "in_shop", "refused", "key_failed", "no_stream"]),
+    ({"server": "Wiki"}, ["old", "in_shop", "key_failed", "no_stream"]),
+    ({"client": "claude"}, ["in_shop"]),
+    ({"project": "shop"}, ["in_shop"]),
+    ({"status": "404"}, ["refused"]),
+    ({"status": "4XX"}, ["refused", "no_stream"]),
+    ({"status": "failed"}, ["refused", "key_failed"]),
+    ({"tool": "ed"}, ["refused", "key_failed"]),
+    ({"since": "1h", "status": "200"}, ["in_shop", "key_failed"]),
+]
+
+
+@pytest.fixture(scope="module")
+def filled(tmp_path_factory):
+    with Hushgate(tmp_path_factory.mktemp("logs")) as hushgate:
+        served = hushgate.serve()
+        lines = [
+            request_line(time.time() - 7200, tool="old"),
+            request_line(tool="in_shop", client="claude", project="shop"),
+            request_line(tool="refused", server="wiki-2", **REFUSED),
+            request_line(tool="key_failed", outcome="key_refused"),
+            request_line(tool="no_stream", status=405, http_method="GET"),
+        ]
+        write_lines(hushgate.context().settings.log_file, lines)
+        yield hushgate, served
+
+
+def tools(lines):
+    return [line["tool"] for line in lines]
+
+
+def printed(text):
+    return tools(map(json.loads, text.splitlines()))
+
+
+@pytest.mark.parametrize(("query", "expected"), FILTERS)
+def test_the_api_and_the_command_filter_alike(filled, query, expected):
+    hushgate, served = filled
+    words = [f"{name}={value}" for name, value in query.items()]
+    assert tools(served.api("GET", f"/logs?{'&'.join(words)}").json["items"]) == expected[::-1]
+    assert printed(hushgate.run("logs", "--json", *(f"--{w}" for w in words)).stdout) == expected
+
+
+def test_the_command_prints_the_latest_lines_as_text(filled):
+    shown = filled[0].run("logs", "-n", "2").stdout.splitlines()
+    assert len(shown) == 2 and "codex -> wiki tools/call key_failed 200 key_refused" in shown[0]
+    assert "No log lines match" in filled[0].run("logs", "--tool", "none").stderr
+
+
+@pytest.mark.parametrize("query", ["status=9", "since=soon", "cursor=x", "limit=0", "server=a_b"])
+def test_a_bad_query_names_its_field(filled, query):
+    answer = filled[1].api("GET", f"/logs?{query}")
+    assert (answer.status, answer.json["field"]) == (400, query.partition("=")[0])
+
+
+def test_a_projects_admin_reads_only_its_lines(filled):
+    served = filled[1]
+    token = served.api("POST", "/admin-tokens", {"name": "shop", "project": "shop"}).json["token"]
+    assert tools(served.api("GET", "/logs", token=token).json["items"]) == ["in_shop"]
+    assert [b["calls"] for b in served.api("GET", "/logs/series", token=token).json["items"]] == [1]
+    for path in ("/logs", "/logs/series"):
+        assert served.api("GET", f"{path}?project=other", token=token).status == 403
+
+
+def test_pages_and_news_are_whole_across_rotation(hushgate):
+    served = hushgate.serve(HUSHGATE_LOG_MAX_BYTES="16000")
+    token = served.add_client()
+
+    def make_calls(numbers):
+        for number in numbers:
+            call(served, token, "missing", name=str(number))
+        wait_for(lambda: tools(served.api("GET", "/logs?limit=1").json["items"]) == [str(number)])
+
+    make_calls(range(12))
+    first = page = served.api("GET", "/logs?limit=5").json
+    make_calls(range(12, 24))
+    assert (hushgate.home / "logs/requests.jsonl.1").exists()
+    seen = tools(page["items"])
+    while page["nextCursor"]:
+        page = served.api("GET", f"/logs?limit=5&cursor={page['nextCursor']}").json
+        seen += tools(page["items"])
+    assert seen == [str(number) for number in range(11, -1, -1)]
+    news = served.api("GET", f"/logs?after={first['endCursor']}").json
+    assert news["continues"] and tools(news["items"]) == [str(n) for n in range(23, 11, -1)]
+    unknown = served.api("GET", "/logs?after=00000000-0").json
+    assert not unknown["continues"] and len(unknown["items"]) == 24
+
+
+def test_following_prints_new_lines_across_rotation(hushgate, context):
+    path, output = context.settings.log_file, hushgate.folder / "followed"
+    write_lines(path, [request_line(tool="before")])
+    with output.open("wb") as file:
+        hushgate.start("logs", "-f", "--json", "--server", "wiki", stdout=file)
+    wait_for(lambda: "before" in output.read_text())
+    for number in range(12):
+        lines = [request_line(tool=str(number)), request_line(server="other")]
+        write_lines(path, lines, max_bytes=8000)
+    assert path.with_name("requests.jsonl.2").exists()
+    wait_for(lambda: '"11"' in output.read_text())
+    assert printed(output.read_text()) == ["before", *map(str, range(12))]
+
+
+def test_a_series_sums_each_step_and_does_not_time_streams(hushgate, context):
+    hour = 1_700_002_800
+    lines = [
+        request_line(hour - 1, duration_ms=1),
+        request_line(hour, duration_ms=2),
+        request_line(hour + 60, duration_ms=4, status=500),
+        request_line(hour + 61, duration_ms=9000, http_method="GET"),
+        request_line(hour + 62, duration_ms=9000, method="subscriptions/listen"),
+        request_line(hour + 3599, event="warning"),
+    ]
+    write_lines(context.settings.log_file, lines)
+    assert hushgate.serve().api("GET", "/logs/series?stepMinutes=60").json["items"] == [
+        {"start": from_epoch(hour - 3600), "calls": 1, "errors": 0, "timedCalls": 1, "totalMs": 1},
+        {"start": from_epoch(hour), "calls": 4, "errors": 1, "timedCalls": 2, "totalMs": 6},
+    ]
+
+
+def test_a_servers_last_call_is_one_that_reached_it(hushgate, context):
+    served = hushgate.serve()
+    served.add_server("wiki", URL)
+    served.add_server("wiki", URL, project="shop")
+    lines = [
+        request_line(tool="earlier"),
+        request_line(tool="personal"),
+        request_line(tool="of_shop", server_project="shop"),
+        request_line(tool="stream", http_method="GET"),
+        request_line(tool="never_routed", **REFUSED),
+    ]
+    write_lines(context.settings.log_file, lines)
+    assert tools(served.api("GET", "/logs/last-calls").json["items"]) == ["of_shop", "personal"]
+
+
+def test_the_overview_repeats_nothing_while_the_store_is_unchanged(hushgate):
+    served = hushgate.serve()
+    path = f"/overview?revision={served.api('GET', '/overview').json['revision']}"
+    assert served.api("GET", path).json["servers"] is None
+    served.add_server("wiki", URL, project="shop")
+    assert [server["name"] for server in served.api("GET", path).json["servers"]] == ["wiki"]
