@@ -89,7 +89,9 @@ def save_master_key(settings: Settings, master: MasterKey) -> None:
 
 def move_to_keyring(settings: Settings) -> None:
     os_keyring.save(settings.home, load_master_key(settings).content)
-    key_path(settings).unlink(missing_ok=True)
+    # A process that was killed while it wrote the key has left a scratch copy.
+    for path in (*settings.home.glob(".key.*"), key_path(settings)):
+        path.unlink(missing_ok=True)
 
 
 def move_to_file(settings: Settings) -> None:

@@ -1,5 +1,6 @@
 """The engine for replicas."""
 
+import re
 from collections.abc import Sequence
 from contextlib import suppress
 from typing import Any, ClassVar
@@ -24,27 +25,24 @@ _DEFAULTS = {
 _CHECK_URL = "Check that it runs and that HUSHGATE_DATABASE_URL is right."
 # The driver's own text is never shown: it quotes the host and the user, and a password with a
 # bare `@` or `/` in it ends up in those.
-_CAUSES = {
+_CAUSES = {  # by a pattern in that text; the first that matches wins
     "password": "it refused the password. Percent-encode any of @ / : ? # % in it.",
     "pg_hba.conf": "its pg_hba.conf does not let this user in from here.",
-    "role ": "it has no such user. Make one with `createuser`.",
-    "relation ": "hushgate's tables are gone. Restore a backup into an empty database.",
-    "does not exist": "it has no such database. Make one with `createdb`.",
-    "permission denied": "the user may not make or use tables. Let it own the database.",
-    "no schema has been": "the user may not make or use tables. Let it own the database.",
+    "certificate": "its certificate cannot be verified. Check `sslrootcert` in the URL.",
+    'role ".*" does not exist': "it has no such user. Make one with `createuser`.",
+    'database ".*" does not exist': "it has no such database. Make one with `createdb`.",
+    'relation ".*" does not exist': "its tables are gone. Restore a backup into a new database.",
+    "permission denied for|no schema has been": "the user lacks rights. Let it own the database.",
     "has no equivalent in encoding": "the database must be made with `createdb -E UTF8`.",
     "read-only transaction": "it is a standby, or read-only. Name the primary.",
     "lock timeout": f"another writer held it for over {LOCK_SECONDS} seconds. Try again.",
-    "too many": "it has no connection to spare. Raise its max_connections.",
-    "connection slots": "it has no connection to spare. Raise its max_connections.",
+    "too many|connection slots": "it has no connection to spare. Raise its max_connections.",
     "no space left": "its disk is full.",
-    "certificate": "its certificate is not trusted. Check `sslrootcert` in the URL.",
     "does not support ssl": "it does not offer TLS, which `sslmode` in the URL demands.",
     "the database system is": "it is starting or stopping. Try again in a moment.",
     "timeout expired": f"it does not answer. {_CHECK_URL}",
     "connection refused": f"nothing listens at its address. {_CHECK_URL}",
-    "host name": f"its host name is unknown. {_CHECK_URL}",
-    "resolve host": f"its host name is unknown. {_CHECK_URL}",
+    "translate host name|resolve host": f"its host name is unknown. {_CHECK_URL}",
 }
 
 
@@ -89,7 +87,7 @@ class Postgres(Database):
 
     def explain(self, error: Exception) -> str:
         text = str(error).lower()
-        known = (cause for phrase, cause in _CAUSES.items() if phrase in text)
+        known = (cause for pattern, cause in _CAUSES.items() if re.search(pattern, text))
         other = f"{type(error).__name__}. {_CHECK_URL}"
         return f"The store (PostgreSQL) failed: {next(known, other)}"
 

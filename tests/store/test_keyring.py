@@ -67,6 +67,7 @@ def test_the_key_moves_into_the_keyring_and_back_under_a_running_gateway(hushgat
     hushgate.run("add", "s0", "https://mcp.example.com/mcp")
     served, key = hushgate.serve(), hushgate.home / "key"
     original = key.read_bytes()
+    key.with_name(".key.left-by-a-crash").write_bytes(original)
 
     assert "OS keyring" in hushgate.run("key", "move", "keyring").stdout
     assert original.strip() not in home_bytes(hushgate)

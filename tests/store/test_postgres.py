@@ -2,6 +2,7 @@
 
 from concurrent.futures import ThreadPoolExecutor
 
+import psycopg
 import pytest
 
 from admin.service import servers
@@ -33,6 +34,11 @@ def test_a_wrong_url_names_its_cause_and_not_the_password(hushgate, cluster, rig
     done = hushgate.run("list", status=1, HUSHGATE_DATABASE_URL=url)
     assert cause in refusal(done)
     assert PASSWORD not in done.stdout + done.stderr
+
+
+def test_a_missing_ca_file_is_not_taken_for_a_missing_database(context):
+    error = psycopg.OperationalError('root certificate file "/x/root.crt" does not exist')
+    assert "sslrootcert" in context.store.database.explain(error)
 
 
 def test_a_user_who_cannot_make_tables_is_told(hushgate, cluster):

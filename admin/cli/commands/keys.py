@@ -149,10 +149,10 @@ def _passphrase(*, confirm: bool) -> "Secret":
 
 def _summary(contents: "Contents") -> str:
     servers, clients = contents.counts["server"], contents.counts["client"]
-    return (
-        f"{count_of(servers, 'server')}, {count_of(clients, 'client')}, "
-        f"{count_of(len(contents.records) - servers - clients, 'other record')} and the audit trail"
-    )
+    parts = [count_of(servers, "server"), count_of(clients, "client")]
+    if others := len(contents.records) - servers - clients:
+        parts.append(count_of(others, "other record"))
+    return f"{', '.join(parts)} and the audit trail"
 
 
 def _say_resealed(done: "Resealed") -> None:
