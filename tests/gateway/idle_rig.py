@@ -1,5 +1,6 @@
 """The real pool and warmer before a real TLS upstream, on a clock that the test moves."""
 
+import asyncio
 import math
 import ssl
 from contextlib import asynccontextmanager
@@ -39,6 +40,8 @@ class IdleRig:
         self.options_at = []
         self.calls_run = 0
         self.answer_options = lambda request: web.Response(status=405)
+        self.may_answer_options = asyncio.Event()
+        self.may_answer_options.set()
         self.call_status = 200
         self.used_at = {}  # by the upstream's transport, for each that it has not closed
         self._peers = {}
@@ -65,6 +68,7 @@ class IdleRig:
         is_known, self.used_at[transport] = transport in self.used_at, self.now
         if seen.method == "OPTIONS":
             self.options_at.append(self.now)
+            await self.may_answer_options.wait()
             return self.answer_options(request)
         self.calls_run += 1
         self._was_warm = is_known

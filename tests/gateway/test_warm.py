@@ -1,5 +1,6 @@
 """Warm connections: ready for a call, and a good guest meanwhile."""
 
+import asyncio
 import math
 from functools import partial
 
@@ -124,6 +125,32 @@ async def test_a_429_stops_it_for_ten_minutes_though_calls_go_on(closing_after, 
         assert sent == (throttled == "OPTIONS")
         await rig.wait(20)
         assert len(rig.options_at) == sent + 1
+
+
+async def test_a_call_takes_the_connection_that_an_options_is_about_to_free(closing_after):
+    async with closing_after(5) as rig:
+        await rig.call()
+        await rig.wait(30)
+        (origin,), sent = rig.pool.origins.values(), len(rig.options_at)
+        rig.may_answer_options.clear()
+        waiting = asyncio.create_task(rig.wait(4))
+        await eventually(lambda: len(rig.options_at) > sent)
+        origin.limit.connect_seconds = 60
+        call = asyncio.create_task(rig.call())
+        await asyncio.sleep(0)
+        rig.may_answer_options.set()
+        assert await call
+        await waiting
+
+
+async def test_an_options_that_finds_the_network_changed_spares_the_next_call(closing_after):
+    async with closing_after(60) as rig:
+        await rig.call()
+        await rig.wait(200)
+        await asyncio.gather(rig.call(), rig.call())
+        rig.kill_silently()
+        await rig.wait(58.8)
+        assert not await rig.call()
 
 
 def hang_up(request):
