@@ -18,8 +18,8 @@ class KeyRefusedError(Failure):
             super().__init__(424, LOGIN_NEEDED, str(wants_oauth(route.server)))
             return
         cause, fix = _cause_and_fix(route)
-        if self.offers_oauth:
-            fix += f", or sign in by OAuth with `hushgate login {route.server.cli_name}`"
+        if self.offers_oauth or not route.injected_names:  # a 401 need not say that it is OAuth
+            fix += f" or, for OAuth, run `hushgate login {route.server.cli_name}`"
         message = f"The server {route.name!r} {cause} (status {upstream_status}). {fix}."
         super().__init__(424, "key_refused", message)
 
@@ -41,10 +41,10 @@ def wants_oauth(server: Server) -> Failure:
     return login_needed(server, "wants an OAuth sign-in")
 
 
-def login_needed(server: Server, cause: str) -> Failure:
+def login_needed(server: Server, cause: str, options: str = "") -> Failure:
     return Failure(
         424,
         LOGIN_NEEDED,
         f"The server {server.name!r} {cause}. "
-        f"The user must run `hushgate login {server.cli_name}` in a terminal.",
+        f"The user must run `hushgate login {server.cli_name}{options}` in a terminal.",
     )

@@ -66,6 +66,8 @@ class Tokens:
         scopes = (await load_sdk())(server, login, holder).missing_scopes(challenge)
         if scopes is None:
             return login_needed(server, "does not allow this to the signed-in account (status 403)")
+        if login.options.client_credentials:  # nobody would see what the upstream added
+            return login_needed(server, "needs more scope than the client has", " --scope SCOPES")
 
         def note(stored: Login) -> Login:
             needed = dict.fromkeys((*stored.needed_scopes, *(scope[:256] for scope in scopes)))

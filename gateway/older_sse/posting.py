@@ -65,6 +65,7 @@ class Poster:
                 if posting.exception() or posting.result():
                     stream.detach(outlet)
                 if refusal := posting.result():
+                    stream.given_up.difference_update(outlet.unanswered)
                     return refusal
                 stream.release_kept()
             posting.add_done_callback(lambda _: _settle_late(stream, outlet, posting))

@@ -3,7 +3,7 @@
 import secrets
 import time
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 
 import msgspec
@@ -11,7 +11,7 @@ import msgspec
 from contract.errors import TooLargeError
 from gateway.async_store import AsyncStore
 from gateway.failures import Failure
-from gateway.messages import TOOLS_CALL, skim
+from gateway.messages import TOOLS_CALL, Message, skim
 from gateway.network_errors import NETWORK_ERRORS
 from gateway.older_sse import questions
 from gateway.older_sse.opening import Opened
@@ -22,6 +22,7 @@ from gateway.shared_work import share
 
 _KEPT_MESSAGES = 64  # while the harness has no request open to carry them
 _KEPT_MESSAGE_BYTES = 64 * 1024
+_MAX_GIVEN_UP = 10_000
 
 
 class _Progress(msgspec.Struct, rename={"token": "progressToken", "meta": "_meta"}):
@@ -67,6 +68,7 @@ class Stream:
         self._max_bytes = max_bytes
         self._is_published = False
         self.waiting: dict[object, Outlet] = {}  # by request id
+        self.given_up: set[object] = set()  # ids that nobody waits for, but may yet be answered
         self.outlets: dict[Outlet, bool] = {}  # oldest first; True if it may carry other messages
         self._kept: deque[bytes] = deque(maxlen=_KEPT_MESSAGES)
         self._reading = share(self._read())
@@ -89,6 +91,12 @@ class Stream:
         if self.outlets.pop(outlet, None) is not None:
             for request_id in outlet.unanswered:
                 del self.waiting[request_id]
+            self.given_up.update(outlet.unanswered)
+
+    def can_carry(self, requests: Iterable[Message]) -> bool:
+        """A late answer to an earlier request with the same id must not pass for this one's."""
+        is_full = len(self.given_up) > _MAX_GIVEN_UP
+        return not is_full and self.given_up.isdisjoint(request.id for request in requests)
 
     def end_news(self) -> None:
         """End the harness's GET streams. It opens them again, and they go to the next stream."""
@@ -143,6 +151,7 @@ class Stream:
                     self._tell(questions.marked(message, self.id))
 
     def _answer(self, request_id: str | float | None, message: bytes) -> None:
+        self.given_up.discard(request_id)
         if outlet := self.waiting.pop(request_id, None):
             is_tool_result = outlet.unanswered[request_id].method == TOOLS_CALL
             if self.owes_notice and is_tool_result and (noticed := with_reset_notice(message)):

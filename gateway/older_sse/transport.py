@@ -86,11 +86,11 @@ class OlderTransport:
         self, poster: Poster, session: SessionId, requests: Sequence[Message], body: bytes
     ) -> Reply:
         stream = await self.streams.ready(poster, session)
-        reply = await poster.call(stream, requests, body)
-        if reply.status != 404:
-            return reply
-        # The upstream no longer knows the stream, so it has not run the request.
-        reply.discard()
+        if stream.can_carry(requests):
+            reply = await poster.call(stream, requests, body)
+            if reply.status != 404:
+                return reply
+            reply.discard()  # the upstream no longer knows the stream, so it has not run it
         self.streams.retire(stream)
         return await poster.call(await self.streams.ready(poster, session), requests, body)
 

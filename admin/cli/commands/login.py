@@ -1,7 +1,8 @@
 """Signing in to a server by OAuth, and out again."""
 
 import sys
-from typing import TYPE_CHECKING, Any, BinaryIO
+from functools import partial
+from typing import Any, BinaryIO
 
 import click
 
@@ -10,15 +11,12 @@ from admin.cli.common import open_context, project_option
 from admin.cli.output import say, warn
 from admin.cli.values import read_secrets
 
-if TYPE_CHECKING:
-    from gateway.upstreams import Upstreams
-
 _MAX_KEY_BYTES = 64 * 1024
 
 
 @click.command()
 @click.argument("name")
-@click.option("--no-browser", is_flag=True, help="Only print the address at which to sign in.")
+@click.option("--browser/--no-browser", default=True, help="Open the address, or only print it.")
 @click.option("--scope", "scopes", multiple=True, help="Ask for this, not for what is suggested.")
 @click.option("--client-id", metavar="ID", help="A client that you registered by hand.")
 @click.option("--client-secret", is_flag=True, help="Send its secret, from the prompt or stdin.")
@@ -38,7 +36,7 @@ _MAX_KEY_BYTES = 64 * 1024
 def login(
     name: str,
     project: str | None,
-    no_browser: bool,
+    browser: bool,
     scopes: tuple[str, ...],
     client_secret: bool,
     private_key: BinaryIO | None,
@@ -66,17 +64,14 @@ def login(
         [options["client_secret"]] = read_secrets(["Client secret"])
     given = LoginRequest(scopes=list(scopes) or None, **options)
 
-    async def run(upstreams: "Upstreams") -> None:
-        draft = await logins.prepare(context, upstreams, server, given)
-        say(f"{server.name} signs in at {draft.view().issuer}")
-        if given.client_secret and not given.issuer and sys.stdin.isatty():
-            click.confirm("Send the client's secret there?", abort=True, err=True)
-        if draft.options.client_credentials:
-            await logins.finish(context, upstreams, draft, None)
-        else:
-            await sign_in(context, upstreams, draft, may_open_browser=not no_browser)
-
-    with_upstreams(context, run)
+    draft = with_upstreams(context, partial(logins.prepare, context, server=server, given=given))
+    say(f"{server.name} signs in at {draft.view().issuer}")
+    if given.client_secret and not given.issuer and sys.stdin.isatty():
+        click.confirm("Send the client's secret there?", abort=True, err=True)
+    if draft.options.client_credentials:
+        with_upstreams(context, partial(logins.finish, context, draft=draft, callback_url=None))
+    else:
+        with_upstreams(context, partial(sign_in, context, draft=draft, may_open_browser=browser))
     report_change(context, f"Signed in to {server.name}.")
 
 
