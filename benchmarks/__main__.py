@@ -13,7 +13,10 @@ from benchmarks.figures import HEAD, Figure, NotMeasured, row
 from benchmarks.rig import Unavailable, open_rig
 from tests.support.parts import ROOT
 
-PARTS = ["link", "cost", "peers", "latency", "streams", "start", "features", "soak", "api", "cli"]
+PARTS = [
+    *("link", "cost", "peers", "latency", "streams", "start", "features", "soak"),
+    *("scale", "bridge", "imports", "page", "api", "cli"),
+]
 CHART = ROOT / "docs" / "performance.svg"
 
 

@@ -7,93 +7,74 @@ resident set at that moment. mcp-remote runs as installed, without npx and witho
 import json
 import os
 import statistics
-import subprocess
-import tempfile
 import time
-from pathlib import Path
+from subprocess import DEVNULL, PIPE
 
-import psutil
-
+from benchmarks import messages
+from benchmarks.client import WrongReply
+from benchmarks.figures import Figure, ratios
+from benchmarks.rig import Unavailable, resident_mb
 from contract.secret import Secret
 from store.files import write_token
-from tests.conformance.fixture.server import serving
-from tests.support.hushgate import PROGRAM, Hushgate
+from tests.support.hushgate import PROGRAM
 from tests.support.parts import TOOLS
 
 MCP_REMOTE = TOOLS / "harnesses/bin/mcp-remote"
-HELLO = {
-    "protocolVersion": "2025-11-25",
-    "capabilities": {},
-    "clientInfo": {"name": "benchmark", "version": "1"},
-}
+ROUNDS = 5
+# What `_run_once` returns, in order: the name, the unit, and the goal over mcp-remote's.
+FIGURES = [
+    ("ready", "ms", 0.5),
+    ("memory", "MB", 0.5),
+    ("a call of 200 B", "ms", None),
+    ("a call of 10 MB", "ms", None),
+]
 
 
-def _send(process, method, **members):
-    process.stdin.write(json.dumps({"jsonrpc": "2.0", "method": method, **members}) + "\n")
+def _send(process, message):
+    process.stdin.write(json.dumps(message).encode() + b"\n")
     process.stdin.flush()
 
 
-def _ask(process, method, number, **params):
-    _send(process, method, id=number, params=params)
+def _ask(process, message):
+    _send(process, message)
     reply = json.loads(process.stdout.readline())
-    assert reply["id"] == number and "result" in reply, reply
+    if reply["id"] != message["id"] or "result" not in reply:
+        raise WrongReply(str(reply)[:300])
+    return reply["result"]
 
 
-def _run_once(command, env, calls):
-    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.DEVNULL}
-    started = time.perf_counter()
-    with subprocess.Popen(command, env=env, encoding="utf-8", **pipes) as process:
-        try:
-            _ask(process, "initialize", 0, **HELLO)
-            _send(process, "notifications/initialized")
-            _ask(process, "tools/list", 1)
-            ready = time.perf_counter()
-            resident = psutil.Process(process.pid).memory_info().rss
-            for number in range(2, calls + 2):
-                _ask(process, "tools/call", number, name="echo", arguments={"text": "hello"})
-            return {
-                "ready_ms": (ready - started) * 1000,
-                "memory_mib": resident / 2**20,
-                "call_ms": (time.perf_counter() - ready) * 1000 / calls,
-            }
-        finally:
-            process.terminate()
+def _echo_ms(process, number, size):
+    text, began = messages.filler(size), time.perf_counter()
+    if _ask(process, messages.call(number, text=text))["content"][0]["text"] != text:
+        raise WrongReply("the text was changed")
+    return (time.perf_counter() - began) * 1000
 
 
-def measure(rounds=11, calls=50):
-    """Medians for each program, and hushgate's over mcp-remote's. The two take turns."""
+def _run_once(rig, command, env):
+    began = time.perf_counter()
+    process = rig.start(command, env=env, stdin=PIPE, stdout=PIPE, stderr=DEVNULL)
+    _ask(process, messages.initialize())
+    _send(process, messages.INITIALIZED)
+    _ask(process, messages.request(1, "tools/list"))
+    ready, memory = (time.perf_counter() - began) * 1000, resident_mb(process.pid)
+    small = statistics.median(_echo_ms(process, number, 200) for number in range(2, 52))
+    large = _echo_ms(process, 52, 10**7)
+    process.kill()
+    return ready, memory, small, large
+
+
+def measure(rig):
     if not MCP_REMOTE.exists():
-        raise SystemExit("This needs mcp-remote: run `bash .ci/parts/harnesses.sh`.")
-    with (
-        tempfile.TemporaryDirectory() as folder,
-        Hushgate(Path(folder)) as hushgate,
-        serving() as url,
-    ):
-        served = hushgate.serve()
-        served.add_server("fixture", url)
-        token = served.add_client("bench")
-        write_token(hushgate.context().settings.client_token_file("bench"), Secret(token))
-        path = f"{MCP_REMOTE.parent}{os.pathsep}{os.environ['PATH']}"
-        env = hushgate.env | {"PATH": path, "AUTH": f"Bearer {token}"}
-        commands = {
-            "hushgate": [PROGRAM, "stdio", "fixture", "--client", "bench"],
-            "mcp-remote": [
-                MCP_REMOTE, f"{served.url}/mcp/fixture",
-                "--header", "Authorization:${AUTH}", "--no-oauth", "--transport", "http-only",
-            ],
-        }  # fmt: skip
-        runs = [
-            {name: _run_once(command, env, calls) for name, command in commands.items()}
-            for _ in range(rounds)
-        ]
-    figures = {
-        name: {key: statistics.median(run[name][key] for run in runs) for key in runs[0][name]}
-        for name in commands
-    }
-    ours, theirs = figures.values()
-    return figures | {"ratio": {key: ours[key] / theirs[key] for key in ours}}
-
-
-if __name__ == "__main__":
-    for name, row in measure().items():
-        print(f"{name:12}", "  ".join(f"{key} {value:7.2f}" for key, value in row.items()))
+        raise Unavailable("needs mcp-remote: run `bash .ci/parts/harnesses.sh`")
+    rig.serve()
+    url = rig.add_server("upstream", f"{rig.upstream().url}?session").url
+    write_token(rig.hushgate.context().settings.client_token_file("bench"), Secret(rig.token))
+    path = f"{MCP_REMOTE.parent}{os.pathsep}{os.environ['PATH']}"
+    env = rig.hushgate.env | {"PATH": path, "AUTH": f"Bearer {rig.token}"}
+    options = ["--header", "Authorization:${AUTH}", "--no-oauth", "--transport", "http-only"]
+    commands = [PROGRAM, "stdio", "upstream", "--client", "bench"], [MCP_REMOTE, url, *options]
+    rounds = [[_run_once(rig, command, env) for command in commands] for _ in range(ROUNDS)]
+    for index, (name, unit, goal) in enumerate(FIGURES):
+        ours, theirs = ([pair[side][index] for pair in rounds] for side in (0, 1))
+        yield Figure(name, ours, unit)
+        yield Figure(f"{name}, over mcp-remote's", ratios(ours, theirs), "x", at_most=goal)

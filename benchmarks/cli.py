@@ -33,14 +33,14 @@ admin-token list
 audit
 logs
 logs --tool never
-logs --since 1h
+logs --since 2m
 key status
 config cursor
 run -- true
 ui --no-browser
 """
 ONCE = """
-logs --since 2d --json
+logs --since 1h --json
 admin-token add new
 admin-token revoke new
 doctor
@@ -56,9 +56,9 @@ demo
 def _work(home):
     def run(line, **options):
         name, words = f"`{line.replace('{url}', 'URL')}`", shlex.split(line.format(url=home.url))
-        status = None if line == "doctor" else 0  # it rightly warns of the failures in the log
-        home.time(name, home.rig.hushgate.run, *words, stdin=f"{KEY}\n", status=status, **options)
+        home.time(name, home.rig.hushgate.run, *words, stdin=f"{KEY}\n", **options)
 
+    home.times["`serve`, until ready"] = [home.rig.ready_ms]
     for line in 3 * REPEATED.strip().splitlines() + ONCE.strip().splitlines():
         run(line)
     run("restore saved", HUSHGATE_HOME=str(home.rig.folder / "restored"))

@@ -1,7 +1,6 @@
 """A small and a large home with a gateway on each, for timing the same work on both."""
 
 import json
-import random
 import threading
 import time
 from collections import defaultdict
@@ -9,19 +8,20 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from statistics import median, quantiles
 
-import msgspec
-
 from admin.service import servers
 from benchmarks.figures import Figure, number
 from benchmarks.messages import KEY
-from contract.log_line import LogLine
 from contract.records import Header, Server
 from contract.secret import Secret
-from contract.times import from_epoch
-from gateway.log_sinks import LOG_FILES, log_files
+from tests.support.log_files import write_traffic
 
 SMALL, LARGE = (1, 1000), (10_000, 1_000_000)  # servers and log lines
 LIMITS = {"HUSHGATE_MAX_SERVERS": "20000", "HUSHGATE_LOG_MAX_BYTES": str(2**30)}
+
+
+def keyed_server(name, url, project=None):
+    headers = (Header(name="x-api-key", value=Secret(KEY)),)
+    return Server(name=name, project=project, url=Secret(url), headers=headers)
 
 
 class Home:
@@ -33,13 +33,12 @@ class Home:
         self.doing = None
         rig.hushgate.env |= LIMITS
         context = rig.hushgate.context()
+        names = [f"s{n}" for n in range(server_count)]
         with context.store.write() as tx:
-            for n in range(server_count):
-                headers = (Header(name="x-api-key", value=Secret(KEY)),)
-                address = Secret(f"{url}?session&tools=50" if n == 0 else url)
-                servers.insert(context, tx, Server(name=f"s{n}", url=address, headers=headers))
-        _write_log(context.settings.log_file, line_count, server_count)
-        self.time("`serve`, until ready", rig.serve)
+            first = keyed_server("s0", f"{url}?session&tools=50")
+            servers.insert(context, tx, first, *(keyed_server(name, url) for name in names[1:]))
+        write_traffic(context.settings.log_file, line_count, names)
+        rig.serve()
         self.client = rig.client("s0").initialize()
         self.client.list_tools()
 
@@ -60,26 +59,6 @@ class Home:
         path.parent.mkdir(exist_ok=True)
         path.write_text(json.dumps({"mcpServers": entries}, indent=2))
         return path
-
-
-def _write_log(path, count, server_count):
-    """The last day's calls, one in a hundred failed, over the files that rotation makes."""
-    chance, began, each = random.Random(1), time.time() - 86_400, count // LOG_FILES
-
-    def line(n):
-        status = 502 if n % 100 == 0 else 200
-        return LogLine(
-            time=from_epoch(began + 86_400 * n / count), event="request", client="bench",
-            server=f"s{chance.randrange(server_count)}", http_method="POST", method="tools/call",
-            tool=f"tool_{n % 50}", status=status, upstream_status=status, outcome="forwarded",
-            duration_ms=chance.randrange(5000) / 10, request_bytes=200, response_bytes=2000,
-            injected_headers=("x-api-key",), dropped_headers=("authorization",),
-        )  # fmt: skip
-
-    path.parent.mkdir(exist_ok=True)
-    for part, file in enumerate(reversed(log_files(path))):
-        lines = [line(n) for n in range(part * each, (part + 1) * each)]
-        file.write_bytes(msgspec.json.Encoder().encode_lines(lines))
 
 
 @contextmanager

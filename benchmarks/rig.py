@@ -61,7 +61,9 @@ class Rig:
 
     def serve(self, **env):
         """Start the gateway, with its log going to its file and to stderr as by default."""
+        began = time.perf_counter()
         self.served = self.hushgate.serve(**env)
+        self.ready_ms = (time.perf_counter() - began) * 1000
         self.pid = self.served.process.pid
         self.token = self.served.add_client("bench")
         return self.served

@@ -4,25 +4,20 @@ import time
 
 from admin.service import clients, servers
 from benchmarks.figures import Figure, ratios
+from benchmarks.homes import keyed_server
 from benchmarks.load import Target, cpu_per_call
-from benchmarks.messages import KEY
 from benchmarks.rig import ALL_CORES, pin, resident_mb, timed
 from contract.api import ClientCreate
-from contract.records import Header, Server
-from contract.secret import Secret
 from tests.support.hushgate import fetch, wait_for
 
 MANY = 10_000
-PASSPHRASE = "a benchmark's passphrase"
 
 
 def fill(context, url):
-    headers = (Header(name="x-api-key", value=Secret(KEY)),)
+    projects = {f"n{number}": f"p{number // 200}" for number in range(MANY)}
     with context.store.write() as tx:
-        for number in range(MANY):
-            name, project = f"n{number}", f"p{number // 200}"
-            server = Server(name=name, project=project, url=Secret(url), headers=headers)
-            servers.insert(context, tx, server)
+        servers.insert(context, tx, *(keyed_server(n, url, p) for n, p in projects.items()))
+        for name, project in projects.items():
             clients.insert(context, tx, ClientCreate(name=name, project=project))
 
 
@@ -43,7 +38,8 @@ def measure(rig):
     upstream, small = rig.upstream(), rig.another("small")
     context = rig.hushgate.context()
     fill(context, upstream.url)
-    starts = timed(rig.serve), timed(small.serve)
+    rig.serve()
+    small.serve()
     many, one = cpu_per_call(
         [Target(r.pid, r.add_server("measured", upstream.url).initialize()) for r in (rig, small)]
     )
@@ -52,14 +48,8 @@ def measure(rig):
     for each in (rig, small):
         pin(each.pid, ALL_CORES)
     edits = [timed(edit, rig) / timed(edit, small) for _ in range(50)]
-    yield Figure("An edit's time, over that with one server", edits, "x", at_most=1.5)
+    yield Figure("an edit's time, over that with one server", edits, "x", at_most=1.5)
     delays = [revocation_delay(rig, context, number) for number in range(10)]
-    yield Figure("A revocation by another process holds after", delays, "ms", at_most=1000)
-    yield Figure("Start time, over that with an empty store", [starts[0] / starts[1]], "x")
-    yield Figure("Memory", [resident_mb(rig.pid)], "MB")
-
-    file, run = rig.folder / "backup", rig.hushgate.run
-    yield Figure("key rotate", [timed(run, "key", "rotate")], "ms")
-    yield Figure("backup", [timed(run, "backup", file, stdin=PASSPHRASE)], "ms")
-    restore = rig.another("restored").hushgate.run
-    yield Figure("restore", [timed(restore, "restore", file, stdin=PASSPHRASE)], "ms")
+    yield Figure("a revocation by another process holds after", delays, "ms", at_most=1000)
+    yield Figure("start time, over that with an empty store", [rig.ready_ms / small.ready_ms], "x")
+    yield Figure("memory", [resident_mb(rig.pid)], "MB")
