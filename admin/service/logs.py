@@ -118,10 +118,6 @@ def lines(context: Context, query: LogQuery) -> Iterator[tuple[LogLine, str]]:
     return newest_first(context.settings.log_file, _permitted_filter(context, query), query.cursor)
 
 
-def page(context: Context, query: LogQuery) -> LogPage:
-    return asyncio.run(read_page(context, query))
-
-
 async def read_page(context: Context, query: LogQuery) -> LogPage:
     found: list[tuple[LogView, str]] = []
     async with reading(context, query, query.cursor) as (blocks, place):

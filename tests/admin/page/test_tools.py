@@ -53,6 +53,19 @@ def test_a_save_keeps_a_list_that_allows_nothing(tab, served, listed):
     assert listed() == []
 
 
+def test_a_lost_race_keeps_the_ticks_and_the_others_limit(tab, served, listed):
+    listed()
+    tab.open_dialog("Tools of wiki")
+    tab.field("Allow search").uncheck()
+    served.api("PATCH", "/servers/wiki", {"callsPerMinute": 7})
+    tab.button("Save").click()
+    expect(tab.dialog.get_by_role("alert")).to_contain_text("This server changed")
+    tab.submit("Save")
+    saved = served.api("GET", "/servers/wiki").json
+    assert (saved["tools"]["deny"], saved["callsPerMinute"]) == (["search"], 7)
+    tab.expect_refusals(409)
+
+
 def test_a_tool_named_like_a_pattern_cannot_be_ticked(tab, served, upstream, listed):
     upstream.tools["*"] = "Would allow every tool."
     served.api("PATCH", "/servers/wiki", {"tools": {"allow": ["search"]}})

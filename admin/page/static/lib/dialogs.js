@@ -78,3 +78,9 @@ export function confirmDialog(title, text, submitText, submit) {
     size: "narrow",
   });
 }
+
+/** What `submit` throws after a 409. The dialog stays open with all that was typed. */
+export function lostRace(message) {
+  const title = "This server changed while you were editing it.";
+  return Object.assign(new Error(message), { title, tone: "warn" });
+}

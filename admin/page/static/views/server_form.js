@@ -1,7 +1,7 @@
 // Adding a server, and editing one without ever holding its stored values.
 
 import { api, get, scopePath, serverPath } from "../lib/api.js";
-import { openDialog } from "../lib/dialogs.js";
+import { lostRace, openDialog } from "../lib/dialogs.js";
 import { h } from "../lib/dom.js";
 import { fullName } from "../lib/format.js";
 import * as forms from "../lib/forms.js";
@@ -117,6 +117,5 @@ function conflict(current) {
   const message =
     `It is now at ${current.urlHost}, with the headers listed below. ` +
     "What you typed is kept: look it over, and save again.";
-  const title = "This server changed while you were editing it.";
-  return Object.assign(new Error(message), { title, tone: "warn" });
+  return lostRace(message);
 }

@@ -1,7 +1,7 @@
 // A server's tools: which are allowed, what has changed, the pin and the rate limit.
 
 import { api, get, serverPath } from "../lib/api.js";
-import { openDialog } from "../lib/dialogs.js";
+import { lostRace, openDialog } from "../lib/dialogs.js";
 import { fill, h, rememberFocus } from "../lib/dom.js";
 import { countOf, fullName, number } from "../lib/format.js";
 import { changesOf, checkbox, field, pair } from "../lib/forms.js";
@@ -153,7 +153,6 @@ function diff(text) {
 
 function conflict({ tools }) {
   const now = `It now allows ${tools.allow?.join(", ") ?? "*"} and denies ${tools.deny.join(", ") || "nothing"}.`;
-  const title = "This server changed while you were editing it.";
   const message = `${now} What you chose is kept: look it over, and save again.`;
-  return Object.assign(new Error(message), { title, tone: "warn" });
+  return lostRace(message);
 }
