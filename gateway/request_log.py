@@ -8,6 +8,7 @@ from functools import partial
 
 import msgspec
 
+from contract.credentials import looks_random
 from contract.errors import describe_crash
 from contract.log_line import LogLine, as_text
 from contract.records import split_server_key
@@ -59,6 +60,9 @@ class RequestLog:
         key = ""
         if exchange.is_routed:
             key, line.server_project = exchange.route.key, exchange.route.server.project
+        elif line.server and looks_random(line.server):  # a key where the name should be
+            line.message = line.message and line.message.replace(line.server, "[redacted]")
+            line.server = None
         if line.client:
             self.used_clients.add(line.client)
         if exchange.session:

@@ -40,6 +40,7 @@ def cli_arguments(given):
         "add",
         given["name"],
         given["url"],
+        "--transport=http",  # so that `add` does not ask the example hosts
         "-H",
         f"{given['headerName']}:{given['headerValue']}",
     ]
@@ -80,8 +81,7 @@ def test_api_accepts(hushgate, context):
 def test_cli_accepts(hushgate, context):
     for index, (rule, text) in enumerate(ACCEPTED):
         given = example(rule, text, f"s{index}")
-        # A proxy that is not there keeps `add` from looking for the example hosts.
-        hushgate.run(*cli_arguments(given), HTTPS_PROXY="http://127.0.0.1:1")
+        hushgate.run(*cli_arguments(given))
         assert_stored(context, rule, text, f"s{index}")
 
 

@@ -12,7 +12,7 @@ from gateway.sessions import LiveSession
 
 async def _logs(call: Call) -> LogPage:
     await call.gateway.log.settle()
-    return await asyncio.to_thread(logs.page, call.context, call.query)
+    return await logs.read_page(call.context, call.query)
 
 
 def _audit(call: Call) -> Page[AuditView]:
