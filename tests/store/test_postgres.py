@@ -1,12 +1,14 @@
 """What only the PostgreSQL engine can get wrong."""
 
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
 
 import psycopg
 import pytest
 
 from admin.service import servers
 from contract.errors import StoreError
+from store import postgres
 from store.database import MAX_READERS
 from tests.store.helpers import draft, fill, refusal, stored_keys
 from tests.support.postgres import PASSWORD, free_port
@@ -66,6 +68,27 @@ def test_a_commit_whose_answer_is_lost_says_so(context, cluster):
     with pytest.raises(StoreError, match="may or may not"), context.store.write() as tx:
         [(backend,)] = tx.sql("SELECT pg_backend_pid()")
         cluster.sql(f"SELECT pg_terminate_backend({backend}, 10000)")
+
+
+def test_a_server_that_freezes_fails_a_write_on_an_open_connection(context, cluster, monkeypatch):
+    with (
+        pytest.raises(StoreError, match="does not answer"),
+        ExitStack() as meanwhile,
+        context.store.write() as tx,
+    ):
+        meanwhile.enter_context(cluster.frozen())
+        monkeypatch.setattr(postgres, "LOCK_SECONDS", 0)
+        servers.insert(context, tx, draft("lost"))
+    monkeypatch.undo()
+    servers.add(context, draft("lost"))
+
+
+def test_a_writer_that_hangs_does_not_block_the_others_for_ever(hushgate, context):
+    other = hushgate.context()
+    with pytest.raises(StoreError), context.store.write() as tx:
+        servers.insert(context, tx, draft("hung"))
+        servers.add(other, draft("waited"))
+    assert stored_keys(hushgate).keys() == {"waited"}
 
 
 def test_many_threads_share_a_few_connections(context):
