@@ -21,14 +21,16 @@ _LIFE_SECONDS = 30 * 60  # as long as the SDK accepts a callback
 
 async def start(context: Context, draft: logins.Draft, redirect_uri: str) -> LoginView:
     url, state = await logins.start(draft, redirect_uri, may_show_url=False)
-    attempt = Attempt(server=draft.server.key, login=draft.holder.login, actor=context.actor.name)
+    key, login = draft.server.key, draft.holder.login
+    attempt = Attempt(state_hash=token_hash(state), login=login, actor=context.actor.name)
 
     def keep() -> None:
         with context.store.write() as tx:
             for name in tx.untouched_since(ATTEMPTS, from_epoch(time.time() - _LIFE_SECONDS)):
                 tx.delete(ATTEMPTS, name)
-            tx.put(ATTEMPTS, token_hash(state), attempt)
-            tx.touch(ATTEMPTS, [token_hash(state)])
+            servers.load(tx, key)  # it may have been removed meanwhile
+            tx.put(ATTEMPTS, key, attempt)
+            tx.touch(ATTEMPTS, [key])
 
     await asyncio.to_thread(keep)
     return draft.view(url)
@@ -38,17 +40,21 @@ async def finish(
     context: Context, upstreams: Upstreams, callback_url: Secret, *, is_anonymous: bool = False
 ) -> LoginView:
     """A browser that comes back has no token. Its `state` stands for whoever started."""
-    name = token_hash(state_in(callback_url.reveal()))
+    wanted = token_hash(state_in(callback_url.reveal()))
 
     def take() -> tuple[Attempt, logins.Draft]:
         with context.store.read() as tx:  # anyone may call, so no write lock before it is found
-            attempt = tx.get(ATTEMPTS, name)
-        if attempt and (is_anonymous or attempt.actor == context.actor.name):
+            keys = [key for key, label in tx.labels(ATTEMPTS).items() if wanted in label.values()]
+        for key in keys:
             with context.store.write() as tx:
-                if tx.delete(ATTEMPTS, name):
-                    server = servers.load(tx, attempt.server)
-                    if server.binding == attempt.login.binding:
-                        return attempt, logins.Draft(server, InMemory(attempt.login))
+                attempt = tx.get(ATTEMPTS, key)
+                if attempt is None or attempt.state_hash != wanted:
+                    continue
+                server = servers.load(tx, key)
+                may_finish = is_anonymous or attempt.actor == context.actor.name
+                if may_finish and server.binding == attempt.login.binding:
+                    tx.delete(ATTEMPTS, key)
+                    return attempt, logins.Draft(server, InMemory(attempt.login))
         raise NotFoundError("This sign-in is unknown, used up or out of date. Start it again.")
 
     attempt, draft = await asyncio.to_thread(take)

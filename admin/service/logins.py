@@ -21,7 +21,7 @@ from contract.server_rules import check_server
 from gateway.async_store import AsyncStore
 from gateway.oauth import load_sdk
 from gateway.oauth.holders import InMemory, InStore
-from gateway.oauth.records import LOGINS, Login, LoginOptions, login_of
+from gateway.oauth.records import ATTEMPTS, LOGINS, Login, LoginOptions, login_of
 from gateway.recognition import recognise
 from gateway.redaction import Redactor
 from gateway.upstreams import Upstreams
@@ -151,6 +151,7 @@ async def logout(context: Context, project: str | None, name: str) -> LogoutView
 
     def forget() -> None:
         with context.store.write() as tx:
+            tx.delete(ATTEMPTS, key)
             if tx.delete(LOGINS, key):
                 detail = "revoked" if revoked else "not revoked"
                 context.audit(

@@ -63,13 +63,14 @@ class Login(Record, frozen=True, kw_only=True):
 class Attempt(Record, frozen=True, kw_only=True):
     """A login that waits for the user's consent. The one in force stays until it succeeds."""
 
-    server: str  # its key
+    state_hash: str
     login: Login
     actor: str
 
 
-LOGINS = Kind("oauth-login", Login, followed=True)  # named by `server_key`
-ATTEMPTS = Kind("oauth-attempt", Attempt)  # named by the hash of its `state`
+# Both are named by `server_key`, so they go with their server.
+LOGINS = Kind("oauth-login", Login, followed=True)
+ATTEMPTS = Kind("oauth-attempt", Attempt, label=lambda attempt: {"stateHash": attempt.state_hash})
 
 
 def login_of(tx: Transaction, server: Server) -> Login | None:

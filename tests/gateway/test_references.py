@@ -14,7 +14,7 @@ from gateway import references
 from gateway.failures import Failure
 from tests.support.calls import reason, result_text, rpc, tool_call
 from tests.support.hushgate import wait_for
-from tests.support.upstream import text_result
+from tests.support.upstream import eventually, text_result
 
 VALUE = "canary-fetched-4Rt8Yq2Lm6"
 
@@ -54,7 +54,7 @@ async def test_the_value_is_sent_with_its_prefix_and_never_shown(
 ):
     key_file.write_bytes(f"\ufeff {VALUE}\r\n".encode())
     target = {"env": "GATEWAY_KEY", "file": "key", "command": f"cat {key_file}"}[source]
-    options = [f"--from-{source}", target, "--prefix", "v1:"]
+    options = [f"--from-{source}", target, "--prefix", "v1-"]
     done = set_header(hushgate, door, *options, cwd=key_file.parent)
     assert "The running gateway can resolve it." in done.stdout and not done.stderr
 
@@ -63,7 +63,7 @@ async def test_the_value_is_sent_with_its_prefix_and_never_shown(
 
     upstream.handler = echo
     assert result_text(await door.send(tool_call())) == "[redacted] or [redacted]"
-    assert upstream.seen[0].headers["x-api-key"] == f"v1:{VALUE}"
+    assert upstream.seen[0].headers["x-api-key"] == f"v1-{VALUE}"
     assert hushgate.json("show", door.name)["references"] == {"x-api-key": source}
     await door.log_lines()
     assert VALUE not in door.served.stderr() + done.stdout
@@ -87,6 +87,25 @@ async def test_it_is_fetched_once_for_many_calls_and_again_after_a_401(
     assert (await many(), await many(), runs()) == ({"ok"}, {"ok"}, 1)
     key_file.write_text("canary-rotated-9Zx3Vb7Nq1")
     assert (await many(), runs()) == ({"ok"}, 2)
+
+
+async def test_a_late_401_takes_the_value_that_was_fetched_meanwhile(
+    hushgate, door, upstream, key_file, counted
+):
+    async def gate(request, seen):
+        if seen.json["id"] == "late":
+            await is_renewed.wait()
+        is_old = seen.headers["x-api-key"] == VALUE
+        return web.json_response(text_result(seen, "ok"), status=401 if is_old else 200)
+
+    (command, runs), upstream.handler, is_renewed = counted, gate, asyncio.Event()
+    set_header(hushgate, door, "--from-command", command)
+    late = asyncio.create_task(door.send(tool_call(id="late")))
+    await eventually(lambda: upstream.seen)
+    key_file.write_text("canary-rotated-9Zx3Vb7Nq1")
+    await door.send(tool_call())
+    is_renewed.set()
+    assert (result_text(await late), runs()) == ("ok", 2)
 
 
 async def test_a_refused_value_that_has_not_changed_is_not_sent_again(

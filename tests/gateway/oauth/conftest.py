@@ -1,6 +1,7 @@
 import pytest
 
 from tests.support.oauth_server import OAuthServer
+from tests.support.postgres import cluster  # noqa: F401
 
 
 @pytest.fixture

@@ -1,21 +1,17 @@
 """`hushgate login` and `logout`, and the same through the API."""
 
-import socket
 from urllib.parse import parse_qs, urlsplit
 
 import pytest
 
+from gateway.oauth.records import ATTEMPTS
 from tests.support.hushgate import fetch, wait_for
 from tests.support.logins import api_login, login, started_login
 from tests.support.oauth_server import OAuthServer, consent
+from tests.support.postgres import free_port
 from tests.support.sdk_server import SdkServer
 
 SECRET = "canary-client-secret-5d1e7b"
-
-
-def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as listener:
-        return listener.getsockname()[1]
 
 
 def test_add_says_to_sign_in_and_then_test_passes_until_logout(hushgate, provider):
@@ -143,6 +139,13 @@ class TestThroughTheApi:
         served.api("PATCH", "/servers/docs", {"url": f"{provider.url}/other"})
         assert served.api("POST", "/logins/finish", {"callbackUrl": callback}).status == 404
         assert provider.issued == []
+
+    @pytest.mark.parametrize("path", ["/servers/docs/login", "/servers/docs"])
+    def test_an_open_attempt_goes_with_a_logout_or_its_server(self, served, context, path):
+        self.start(served)
+        served.api("DELETE", path)
+        with context.store.read() as tx:
+            assert tx.names(ATTEMPTS) == []
 
     def test_only_a_writer_starts_and_only_the_starter_finishes(self, served):
         def token(name, **fields):

@@ -16,8 +16,15 @@ from tests.support.upstream import eventually
 
 
 @pytest.fixture
-def served(hushgate):
+def served(hushgate, request):
+    if getattr(request, "param", None) == "postgres":
+        hushgate.env["HUSHGATE_DATABASE_URL"] = request.getfixturevalue("cluster").new_database()
     return hushgate.serve()
+
+
+@pytest.fixture
+def context(hushgate, served):
+    return hushgate.context()
 
 
 @pytest.fixture
@@ -63,6 +70,7 @@ async def test_the_token_goes_beside_custom_headers_and_never_comes_back(door, p
     assert not any(token.encode() in text for token in provider.issued for text in shown)
 
 
+@pytest.mark.parametrize("served", ["sqlite", "postgres"], indirect=True)
 async def test_200_calls_at_expiry_on_two_processes_cause_one_refresh(
     door, provider, hushgate, context
 ):
