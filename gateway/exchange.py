@@ -10,6 +10,7 @@ from aiohttp import web
 from contract.log_line import LogLine
 from gateway.failures import Failure
 from gateway.messages import Message
+from gateway.redaction import RedactingStream
 from gateway.route import Caller, Route
 from gateway.sessions import LiveSession
 
@@ -30,6 +31,8 @@ class Exchange:
     is_reading_body = False
     held_bytes = 0
     response: web.StreamResponse | None = None  # once its head has been sent
+    redacting: RedactingStream | None = None
+    redacting_for: Route | None = None  # the edited route whose keys it has been told of
     quiet_since: float | None = None  # set while an event stream stands between two events
     ending: Failure | None = None
 

@@ -7,6 +7,7 @@ from contextlib import suppress
 from contract.settings import Settings
 from gateway.exchange import Exchange
 from gateway.failures import Failure
+from gateway.redaction import Redactor
 from gateway.routes import Routes
 from gateway.sessions import unknown_session
 
@@ -64,6 +65,18 @@ class OpenExchanges:
                 exchange.end(reason)
             elif exchange.session and exchange.session.is_ended and exchange.is_lasting:
                 exchange.end(Failure(404, ENDED, str(unknown_session())))
+            else:
+                self._redact_new_keys(exchange)
+
+    def _redact_new_keys(self, exchange: Exchange) -> None:
+        """A stream outlives an edit, and may echo the new key. See also `ChangingRedactor`."""
+        old, new = exchange.route, self._routes.get(exchange.route.key)
+        if new in (old, exchange.redacting_for) or not (new and exchange.redacting):
+            return
+        exchange.redacting_for = new
+        if old.is_plain and new.is_plain:
+            both = [*old.injection.credentials, *new.injection.credentials]
+            exchange.redacting.switch_to(Redactor(both))
 
     def _verdict(self, exchange: Exchange) -> Failure | None:
         try:
@@ -77,8 +90,11 @@ class OpenExchanges:
             return Failure(503, ENDED, "The gateway is stopping. Connect again.")
         old, new = exchange.route.server, route.server
         was = (old.binding, old.tools, old.pinned, exchange.caller.client.tools)
-        if was != (new.binding, new.tools, new.pinned, caller.client.tools):
-            return Failure(503, ENDED, "The server's URL or tool policy changed. Connect again.")
+        is_same_kind = exchange.route.is_plain == route.is_plain
+        if not is_same_kind or was != (new.binding, new.tools, new.pinned, caller.client.tools):
+            return Failure(
+                503, ENDED, "The server's URL, sign-in or policy changed. Connect again."
+            )
         return None
 
     async def tick(self) -> None:

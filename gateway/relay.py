@@ -64,7 +64,7 @@ class _Body:
     ) -> None:
         self._exchange = exchange
         self._reply = reply
-        self._redacting = RedactingStream(reply.redactor)
+        self._redacting = exchange.redacting = RedactingStream(reply.redactor)
         self._rewriting = (
             Rewriting(rewrites, reply.is_event_stream, max_bytes) if rewrites else None
         )

@@ -5,8 +5,8 @@ import asyncio
 import msgspec
 
 from admin.service import servers
-from admin.service.admin_tokens import owner_token
 from admin.service.context import Context
+from admin.service.owner_token import owner_token
 from admin.service.running import Running, call_admin
 from contract.api import Model
 from contract.errors import HushgateError

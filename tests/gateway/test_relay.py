@@ -10,7 +10,7 @@ import pytest
 from aiohttp import web
 
 from admin.service import clients
-from tests.support.calls import reason, result_text, rpc, tool_call
+from tests.support.calls import KEY, reason, result_text, rpc, tool_call
 from tests.support.upstream import eventually, open_stream, text_result
 
 EVENT = b'id: 1\r\nretry: 5\r\ndata: {"a":1}\r\n\r\n'
@@ -193,6 +193,22 @@ async def test_withdrawn_access_ends_what_is_open(door, make_door, upstream, cha
     await eventually(lambda: held.hung_up == 2)
     held.go_on.set()
     assert (await bystander.read()).endswith(b"last\n\n")
+
+
+async def test_a_stream_outlives_a_new_key_and_redacts_both(door, upstream):
+    rotated = asyncio.Event()
+
+    async def handler(request, seen):
+        stream = await open_stream(request)
+        await rotated.wait()
+        await stream.write(f"data: {KEY} the-new-key\n\n".encode())
+        return stream
+
+    upstream.handler = handler
+    async with door.open("GET") as reply:
+        door.edit(headers=[{"name": "x-api-key", "value": "the-new-key"}])
+        rotated.set()
+        assert await reply.read() == b"data: [redacted] [redacted]\n\n"
 
 
 async def test_a_change_by_another_process_is_followed(hushgate, context, make_door, upstream):
