@@ -121,13 +121,13 @@ class Gateway:
 
     async def probe(self, request: web.BaseRequest) -> web.Response | None:
         """Answers /live and /health for any `Host`, since a balancer names none that is allowed."""
-        answer = {"/live": self.live, "/health": self.health}.get(request.path)
-        return await answer(request) if answer and request.method in ("GET", "HEAD") else None
+        answer = {"/live": self._live, "/health": self._health}.get(request.path)
+        return await answer() if answer and request.method in ("GET", "HEAD") else None
 
-    async def live(self, request: web.BaseRequest) -> web.Response:
+    async def _live(self) -> web.Response:
         return json_response(200, {"status": "alive"})
 
-    async def health(self, request: web.BaseRequest) -> web.Response:
+    async def _health(self) -> web.Response:
         try:
             async with asyncio.timeout(_HEALTH_SECONDS):
                 await self.store.check()

@@ -45,7 +45,6 @@ class Metrics:
         self._durations: defaultdict[str, list[float]] = defaultdict(
             lambda: [0] * (len(BUCKET_SECONDS) + 2)
         )
-        self.last_lines: dict[str, LogLine] = {}  # each server's latest call
         self.sinks: Sequence[Sink] = ()
         self.gauges: dict[str, tuple[str, Callable[[], float]]] = {}
 
@@ -59,7 +58,6 @@ class Metrics:
             durations = self._durations[server_key]
             durations[bisect_left(BUCKET_SECONDS, seconds)] += 1
             durations[-1] += seconds
-            self.last_lines[server_key] = line
 
     def snapshot(self) -> Callable[[], bytes]:
         """Copy the figures. The function returned formats them, and may run in a thread."""

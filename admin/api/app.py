@@ -1,4 +1,4 @@
-"""The admin listener: the API, its description, the page, metrics and probes."""
+"""The admin listener: the API, its description, the page and metrics."""
 
 import asyncio
 import codecs
@@ -33,7 +33,6 @@ _SAFETY_HEADERS = {
     "Cross-Origin-Opener-Policy": "same-origin",
     "Cross-Origin-Resource-Policy": "same-origin",
 }
-_PROBES = ("/live", "/health")
 
 
 def problem(
@@ -51,16 +50,12 @@ class AdminApi:
         self._gateway = gateway
         self._settings = settings = gateway.settings
         self._auth = Authenticator(settings, gateway.store)
-        # Room for every header at its longest, with each byte escaped, and for full tool lists.
-        self._max_body_bytes = 2**21 + 6 * settings.max_headers * settings.max_header_value_bytes
 
     def application(self) -> web.Application:
-        app = web.Application(middlewares=[self._guard], client_max_size=self._max_body_bytes)
+        app = web.Application(middlewares=[self._guard])
         for endpoint in all_endpoints():
             for path in endpoint.paths:
                 app.router.add_route(endpoint.method, path, partial(self._call, endpoint))
-        app.router.add_get("/live", self._gateway.live)
-        app.router.add_get("/health", self._gateway.health)
         app.router.add_get("/metrics", self._metrics)
         app.router.add_get("/openapi.json", _openapi)
         app.router.add_get("/", serve_file)
@@ -71,8 +66,7 @@ class AdminApi:
     @web.middleware
     async def _guard(self, request: web.Request, handler: Handler) -> web.StreamResponse:
         try:
-            if request.path not in _PROBES:
-                self._gateway.forwarder.hosts.check(request.headers)
+            self._gateway.forwarder.hosts.check(request.headers)
             if request.path.startswith(PREFIX) and request.match_info.http_exception:
                 await self._auth.credential(request)
             response = await handler(request)
@@ -127,7 +121,7 @@ class AdminApi:
             async with asyncio.timeout(self._settings.body_timeout_seconds):
                 return (await request.read()).removeprefix(codecs.BOM_UTF8) or b"{}"
         except web.HTTPRequestEntityTooLarge:
-            raise TooLargeError(f"The body is over {self._max_body_bytes} bytes.") from None
+            raise TooLargeError(f"The body is over {request.client_max_size} bytes.") from None
         except web.RequestPayloadError:
             raise InvalidError("body", "Its chunks are not valid HTTP.") from None
         except TimeoutError:

@@ -11,8 +11,9 @@ from aiohttp import web
 
 from admin.api.endpoint import PREFIX
 from admin.service import sign_ins
-from admin.service.admin_tokens import OWNER, named_actor, owner_token
+from admin.service.admin_tokens import OWNER, named_actor
 from admin.service.context import Actor
+from admin.service.owner_token import owner_token
 from contract.errors import ForbiddenError, UnauthorizedError
 from contract.settings import Settings
 from contract.tokens import bearer_hash, token_hash
