@@ -130,6 +130,8 @@ async def _run(settings: Settings, store: Store, tls: ssl.SSLContext | None) -> 
         # With a worker gone, revocations may no longer hold, so calls get little time.
         seconds = min(settings.drain_seconds, 2) if dead else settings.drain_seconds
         workers[-1].cancel()
+        front.stop_accepting()  # first, or a harness whose stream ends would connect again
+        admin.stop_accepting()
         gateway.open.stop()
         await asyncio.gather(front.drain(seconds), admin.drain(seconds))
         await gateway.close()

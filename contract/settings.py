@@ -83,6 +83,11 @@ class Settings(msgspec.Struct, frozen=True, kw_only=True):
     debug: bool = False
 
     @property
+    def is_token_only(self) -> bool:
+        """Whether this machine reaches a gateway elsewhere, and is meant to hold no key."""
+        return self.token_file is not None and self.url is not None
+
+    @property
     def log_file(self) -> Path:
         return self.home / "logs" / "requests.jsonl"
 

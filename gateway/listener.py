@@ -118,11 +118,13 @@ class Listener(web.Server):
         except OSError:
             return False
 
-    async def drain(self, seconds: float) -> None:
-        """Stop accepting, close idle connections, and give the others `seconds` to finish."""
+    def stop_accepting(self) -> None:
         for server in self._servers:
             server.close()
         self.is_draining = True
+
+    async def drain(self, seconds: float) -> None:
+        """Close idle connections, and give the others `seconds` to finish."""
         deadline = self._loop.time() + seconds
         while self.connections and self._loop.time() < deadline:
             await asyncio.sleep(0.05)  # first, so that a request on its way is still answered

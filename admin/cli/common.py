@@ -26,7 +26,13 @@ def open_context() -> "Context":
     """Open the store until the command ends. A running gateway then hears of any change."""
     from admin.service.context import local_context
 
-    context = local_context(current_settings())
+    settings = current_settings()
+    if settings.is_token_only:
+        raise click.ClickException(
+            "This machine has only a client token, and this command needs the store. Run it where "
+            "the gateway runs, or unset HUSHGATE_TOKEN_FILE. `hushgate doctor` checks the link."
+        )
+    context = local_context(settings)
 
     def close() -> None:
         context.store.close()

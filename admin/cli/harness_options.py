@@ -62,10 +62,10 @@ def named_harness(name: str) -> "Harness":
 
 
 def open_catalog() -> "Catalog":
-    from admin.service.install_catalog import Catalog, is_remote
+    from admin.service.install_catalog import Catalog
 
     settings = current_settings()
-    return Catalog(settings, None if is_remote(settings) else open_context())
+    return Catalog(settings, None if settings.is_token_only else open_context())
 
 
 def open_local_context() -> "Context":

@@ -1,4 +1,4 @@
-"""Who may use the admin API: the owner's token, and named tokens that can be revoked."""
+"""Named admin tokens, which can be limited and revoked."""
 
 import hmac
 
@@ -7,16 +7,12 @@ from contract.api import Model
 from contract.errors import NameTakenError, NotFoundError
 from contract.records import AdminToken
 from contract.rules import check_name, check_project
-from contract.secret import Secret
-from contract.settings import Settings
 from contract.times import now
 from contract.tokens import ADMIN_PREFIX, new_token, token_hash
-from store.files import read_token, write_token
 from store.kinds import ADMIN_TOKENS
 from store.transaction import Transaction
 
 OWNER = Actor("api:admin")
-OWNER_TOKEN_FILE = "admin-token"
 
 
 class AdminTokenCreate(Model):
@@ -32,15 +28,6 @@ class AdminTokenView(AdminTokenCreate):
 class NewAdminToken(AdminTokenView):
     token: str
     """Shown this once. Only its hash is stored."""
-
-
-def owner_token(settings: Settings) -> Secret:
-    if settings.admin_token:
-        return settings.admin_token
-    path = settings.home / OWNER_TOKEN_FILE
-    if not path.exists():
-        write_token(path, new_token(ADMIN_PREFIX), keep_existing=True)
-    return read_token(path)
 
 
 def named_actor(tx: Transaction, presented_hash: str) -> Actor | None:

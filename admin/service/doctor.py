@@ -8,7 +8,7 @@ from admin.service import config_checks, probes, server_views, tools
 from admin.service.config_scan import Scan
 from admin.service.context import Context, local_context
 from admin.service.findings import Finding, fine, problem, quoted
-from admin.service.install_catalog import Catalog, is_remote
+from admin.service.install_catalog import Catalog
 from admin.service.install_records import Records, load_records
 from admin.service.running import gateway_url
 from admin.service.status import status
@@ -38,7 +38,7 @@ def examine(settings: Settings, folder: Path, progress: Progress) -> Iterator[Fi
         *config_checks.inheritance_findings(scan),
         *config_checks.proxy_findings(gateway_url(settings), records),
     ]
-    if is_remote(settings):
+    if settings.is_token_only:
         yield from _remote(settings, records)
     else:
         yield from _local(settings, records, progress)

@@ -74,10 +74,6 @@ class _Listing(msgspec.Struct):
     items: list[_Named]
 
 
-def is_remote(settings: Settings) -> bool:
-    return settings.token_file is not None and settings.url is not None
-
-
 def remote_server_names(settings: Settings) -> list[str]:
     import asyncio
 
@@ -116,7 +112,7 @@ def current_reach(
     is_socket = url.startswith("unix:")
     if settings.url and not is_socket:
         url = check_url(Secret(url), "HUSHGATE_URL").reveal()
-    fields = ("home", "key_file", "url", *["token_file"] * is_remote(settings))
+    fields = ("home", "key_file", "url", *["token_file"] * settings.is_token_only)
     env = {variable_name(f): str(getattr(settings, f)) for f in fields if getattr(settings, f)}
     if not (os.environ.get("HUSHGATE_HOME") or os.environ.get("XDG_DATA_HOME")):
         del env["HUSHGATE_HOME"]

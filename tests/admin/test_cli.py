@@ -167,6 +167,12 @@ async def test_a_client_made_on_the_command_line(hushgate, make_door):
     assert (await door.send(rpc("ping"))).status == 401
 
 
+def test_a_machine_with_only_a_token_makes_no_store(hushgate):
+    env = {"HUSHGATE_URL": URL, "HUSHGATE_TOKEN_FILE": "token"}
+    done = hushgate.run("add", "a", URL, "-H", "x-key", stdin=KEY, status=1, **env)
+    assert "only a client token" in done.stderr and not hushgate.home.exists()
+
+
 def test_status_is_not_fooled_by_a_crash(hushgate):
     served = hushgate.serve()
     status = hushgate.json("status")

@@ -64,7 +64,7 @@ def names(hushgate, **env):
 
 
 def test_the_key_moves_into_the_keyring_and_back_under_a_running_gateway(hushgate, keyring):
-    hushgate.run("add", "s0", "https://mcp.example.com/mcp")
+    hushgate.run("add", "s0", "https://mcp.example.com/mcp", "--transport=http")
     served, key = hushgate.serve(), hushgate.home / "key"
     original = key.read_bytes()
     key.with_name(".key.left-by-a-crash").write_bytes(original)

@@ -36,7 +36,7 @@ def test_rotation_moves_every_kind_to_one_new_key(hushgate, context):
 def test_the_old_key_and_ciphertexts_leave_the_sqlite_files(new_hushgate):
     hushgate = new_hushgate("sqlite")
     hushgate.serve()  # which keeps the write-ahead log alive
-    hushgate.run("add", "a", "https://mcp.example.com/mcp")
+    hushgate.run("add", "a", "https://mcp.example.com/mcp", "--transport=http")
     old = sql(hushgate, "SELECT wrapped FROM data_keys UNION SELECT sealed FROM records")
     assert all(blob in home_bytes(hushgate) for (blob,) in old)
     hushgate.run("key", "rotate")
