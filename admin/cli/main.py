@@ -14,7 +14,9 @@ from contract import __version__
 from contract.errors import HushgateError, InvalidError, describe_crash
 
 
-def build_cli() -> click.Group:
+def build_cli(wanted: str = "") -> click.Group:
+    """With every command, unless a module bears the name of the `wanted` one."""
+
     @click.group(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})
     @click.version_option(__version__, prog_name="hushgate", message="%(prog)s %(version)s")
     def hushgate() -> None:
@@ -23,8 +25,9 @@ def build_cli() -> click.Group:
         New here? `hushgate demo` shows the whole job in a few seconds.
         """
 
-    for module in pkgutil.iter_modules(commands.__path__):
-        for command in importlib.import_module(f"{commands.__name__}.{module.name}").COMMANDS:
+    modules = [module.name for module in pkgutil.iter_modules(commands.__path__)]
+    for name in [wanted] if wanted in modules else modules:
+        for command in importlib.import_module(f"{commands.__name__}.{name}").COMMANDS:
             hushgate.add_command(command)
     return hushgate
 
@@ -35,7 +38,7 @@ def run() -> None:
 
 def _exit_status() -> int:
     try:
-        status = build_cli().main(prog_name="hushgate", standalone_mode=False)
+        status = build_cli("".join(sys.argv[1:2])).main(prog_name="hushgate", standalone_mode=False)
         return status if isinstance(status, int) else 0
     except click.exceptions.NoArgsIsHelpError as error:
         error.show()

@@ -33,7 +33,8 @@ def write(context: Context, path: Path, passphrase: Secret, *, force: bool = Fal
         )
     with context.store.read() as tx:
         contents = backup.collect(tx)
-    if path.exists() and not contents.counts[SERVERS.name]:  # as from a job that runs with the wrong home
+    # As from a scheduled job that runs with the wrong home.
+    if path.exists() and not contents.counts[SERVERS.name]:
         raise ConflictError(f"The store has no server, so {path} was left as it is.")
     data = backup.encrypt(contents, passphrase)
     with context.store.write() as tx:  # first, so that no key leaves without a trace
