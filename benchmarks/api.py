@@ -1,4 +1,7 @@
-"""Each API endpoint, with 10,000 servers and 1,000,000 log lines, and with 1 and 1,000."""
+"""Each API endpoint, with 10,000 servers and 1,000,000 log lines, and with 1 and 1,000.
+
+Left out are the two steps of an OAuth sign-in, whose time is the authorization server's.
+"""
 
 from benchmarks.homes import on_both_homes
 from benchmarks.messages import KEY
@@ -28,6 +31,7 @@ def _round(home):
     ask("PATCH", "/servers/new", {"headers": headers})
     ask("POST", "/servers/new/test")
     ask("POST", "/servers/new/tools/approve", {})
+    ask("DELETE", "/servers/new/login")
     ask("DELETE", "/servers/new")
     ask("POST", "/clients", {"name": "new"})
     ask("PATCH", "/clients/new", {"servers": ["s0"]})

@@ -1,9 +1,11 @@
 """Each command, with 10,000 servers and 1,000,000 log lines, and with 1 and 1,000.
 
-Left out are those that wait for a person or change this machine (login, service, key move).
+Left out are those that wait for a person or change this machine (login, service, key move),
+and `stop`, whose time is that of the calls in flight.
 """
 
 import shlex
+from subprocess import DEVNULL, PIPE
 
 from benchmarks.homes import on_both_homes
 from benchmarks.messages import KEY
@@ -19,6 +21,7 @@ tools s0
 tools s0 deny tool_1
 tools s0 reset
 add new {url} -H x-api-key
+logout new
 edit new --calls-per-minute 60
 header set new x-other
 header remove new x-other
@@ -53,10 +56,18 @@ demo
 """
 
 
+def _run(hushgate, words, env):
+    """The output is dropped: taking in 300 MB would hold up this process's timed calls."""
+    pipes = {"stdin": PIPE, "stdout": DEVNULL, "stderr": PIPE}
+    process = hushgate.start(*words, env=env, cwd=hushgate.user_home, text=True, **pipes)
+    errors = process.communicate(f"{KEY}\n")[1]
+    assert process.returncode == 0, errors
+
+
 def _work(home):
-    def run(line, **options):
+    def run(line, **env):
         name, words = f"`{line.replace('{url}', 'URL')}`", shlex.split(line.format(url=home.url))
-        home.time(name, home.rig.hushgate.run, *words, stdin=f"{KEY}\n", **options)
+        home.time(name, _run, home.rig.hushgate, words, env)
 
     home.times["`serve`, until ready"] = [home.rig.ready_ms]
     for line in 3 * REPEATED.strip().splitlines() + ONCE.strip().splitlines():

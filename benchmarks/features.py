@@ -1,5 +1,7 @@
 """What a tool policy and a secret reference cost, each against a gateway that has none."""
 
+from statistics import geometric_mean
+
 from benchmarks.client import Client, WrongReply
 from benchmarks.figures import Figure, ratios
 from benchmarks.load import Target, cpu_per_call
@@ -11,27 +13,39 @@ RULES = {
 }
 
 
-def _over(plain, other):
-    ours, base = cpu_per_call([other, plain])
-    return ratios(ours, base)
+def _over(first, first_name, second, second_name):
+    pairs = ((first, first_name), (second, second_name))
+    return ratios(*cpu_per_call([Target(rig.pid, rig.client(name)) for rig, name in pairs]))
+
+
+def _over_plain(one, other, name):
+    """Two processes of one program differ by a few percent, so they swap roles."""
+    there, back = _over(one, name, other, "plain"), _over(other, name, one, "plain")
+    return list(map(geometric_mean, zip(there, back, strict=True)))
+
+
+def _add_reference(rig, url):
+    (key_file := rig.folder / "key").write_text(KEY)
+    rig.served.add_server("referring", url)
+    rig.hushgate.run("header", "set", "referring", "x-api-key", "--from-file", key_file)
+    rig.client("referring").echo(1)
 
 
 def _calls(rig, url):
-    rig.serve()
-    plain = Target(rig.pid, rig.add_server("plain", url))
     other = rig.another("other")
-    other.serve()
-    ruled = Target(other.pid, other.add_server("ruled", url, tools=RULES))
-    yield Figure("CPU a call under 100 rules, over none", _over(plain, ruled), "x", at_most=1.1)
+    for each in (rig, other):
+        each.serve()
+        each.add_server("plain", url)
+        each.add_server("ruled", url, tools=RULES)
+    ruled = _over_plain(rig, other, "ruled")
+    yield Figure("CPU a call under 100 rules, over none", ruled, "x", at_most=1.1)
 
-    (key_file := rig.folder / "key").write_text(KEY)
-    other.served.add_server("referring", url)
-    other.hushgate.run("header", "set", "referring", "x-api-key", "--from-file", key_file)
-    referring = Target(other.pid, other.client("referring"))
-    yield Figure("CPU a call with a reference, over a stored key", _over(plain, referring), "x")
-    beside = Target(other.pid, other.add_server("beside", url))
-    name = "CPU a call to a plain server beside that one, over one alone"
-    yield Figure(name, _over(plain, beside), "x", at_most=1.05)
+    _add_reference(other, url)
+    name = "CPU a call to a plain server beside a reference, over one alone"
+    yield Figure(name, _over(other, "plain", rig, "plain"), "x", at_most=1.05)
+    _add_reference(rig, url)
+    referring = _over_plain(rig, other, "referring")
+    yield Figure("CPU a call with a reference, over a stored key", referring, "x")
 
 
 def _filtering(rig, url, count):

@@ -11,6 +11,7 @@ from statistics import median, quantiles
 from admin.service import servers
 from benchmarks.figures import Figure, number
 from benchmarks.messages import KEY
+from benchmarks.rig import resident_mb
 from contract.records import Header, Server
 from contract.secret import Secret
 from tests.support.log_files import write_traffic
@@ -89,6 +90,7 @@ def on_both_homes(rig, work):
         work(large)
     for name, times in large.times.items():
         yield Figure(name, times, "ms", note=f"small: {number(median(small.times[name]))} ms")
+    yield Figure("the gateway's memory after that", [resident_mb(large.rig.pid)], "MB")
     times = [ms for ms, _ in calls]
     yield Figure("a call meanwhile", times, "ms")
     yield Figure(

@@ -10,7 +10,7 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 
 from benchmarks.figures import Figure, ratios
-from benchmarks.rig import Unavailable, resident_mb, timed
+from benchmarks.rig import Unavailable
 from tests.support.browser import CHROMIUM, chromium, sign_in_link
 from tests.support.log_files import write_traffic
 
@@ -45,13 +45,12 @@ def measure(rig):
     write_traffic(rig.hushgate.context().settings.log_file, 100_000, SERVERS[1:])
     with chromium() as browser:
         page = browser.new_page()
-        yield Figure("From the link to 250 servers", _loads(page, served), "ms", at_most=1000)
+        yield Figure("from the link to 250 servers", _loads(page, served), "ms", at_most=1000)
         for name, value in FILTERS.items():
             times = [_filter(page, name, value) for _ in range(ROUNDS)]
-            yield Figure(f"Log filter {name}={value}", times, "ms", at_most=200)
+            yield Figure(f"log filter {name}={value}", times, "ms", at_most=200)
         yield from _calls_beside_the_page(page, client)
     yield from _calls_beside_long_reads(served, client)
-    yield from _million_lines(rig.another("million"))
 
 
 def _loads(page, served):
@@ -82,7 +81,7 @@ def _call_ms(client, seconds):
 
 def _compared(what, rounds, at_most=None):
     """Each round holds the figures of `_call_ms` alone, and then beside `what`."""
-    for index, name in enumerate(("Median call", "99th percentile")):
+    for index, name in enumerate(("median call", "99th percentile")):
         alone, beside = ([one[side][index] for one in rounds] for side in (0, 1))
         yield Figure(f"{name} beside {what}", beside, "ms")
         goal = at_most if index == 0 else None
@@ -115,15 +114,3 @@ def _calls_beside_long_reads(served, client):
             stop.set()
             reading.result()
     return _compared("unbroken reads of the whole log", rounds)
-
-
-def _million_lines(rig):
-    served = rig.serve(HUSHGATE_LOG_MAX_BYTES=str(2**29))
-    write_traffic(rig.hushgate.context().settings.log_file, 1_000_000, SERVERS, 2**29)
-    for path in ("/logs", "/logs?tool=no_such_tool", "/logs?status=failed", "/logs/series"):
-        times = [timed(served.api, "GET", path) for _ in range(3)]
-        yield Figure(f"1,000,000 lines: {path}", times, "ms")
-    yield Figure("1,000,000 lines: the gateway's memory after that", [resident_mb(rig.pid)], "MB")
-    for options in ((), ("--status", "failed")):
-        times = [timed(rig.hushgate.run, "logs", *options) for _ in range(3)]
-        yield Figure(f"1,000,000 lines: hushgate logs {' '.join(options)}", times, "ms")

@@ -17,6 +17,7 @@ class Link:
     def __init__(self, port):
         self._port = port
         self._cut_at = 0.0
+        self._never = asyncio.Event()  # holds the cut connections, which would close if freed
         self._now = asyncio.get_running_loop().time
 
     def cut(self):
@@ -45,7 +46,7 @@ class Link:
                 sent_at, data = await under_way.get()
                 await asyncio.sleep(sent_at + ROUND_TRIP_SECONDS / 2 - self._now())
                 if opened_at < self._cut_at:
-                    await asyncio.Future()
+                    await self._never.wait()
                 writer.write(data)
             writer.close()
 
