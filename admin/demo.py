@@ -20,14 +20,14 @@ from mcp.server import MCPServer
 from starlette.responses import JSONResponse
 
 from admin.service import clients, servers
-from admin.service.background import own_command, wait_until_ready
 from admin.service.context import local_context
+from admin.service.process.background import own_command, wait_until_ready
 from contract.api import ClientCreate
 from contract.errors import HushgateError
 from contract.records import Header, Server
 from contract.secret import Secret
 from contract.settings import Settings, load_settings
-from gateway.log_reader import LogFilter, newest_first
+from gateway.log.log_reader import LogFilter, newest_first
 
 Say = Callable[[str], None]
 

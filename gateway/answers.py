@@ -7,7 +7,7 @@ from aiohttp import web
 from gateway.exchange import Exchange
 from gateway.failures import Failure, error_message, error_result
 from gateway.messages import TOOLS_CALL
-from gateway.own_calls import REVISION_HEADER
+from gateway.upstream.own_calls import REVISION_HEADER
 
 
 def json_response(status: int, value: object) -> web.Response:

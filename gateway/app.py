@@ -16,15 +16,15 @@ from gateway.async_store import AsyncStore
 from gateway.exchange import Exchange
 from gateway.failures import Failure, as_failure, error_message
 from gateway.forward import Forwarder
-from gateway.last_use import LastUse
-from gateway.metrics import Metrics
-from gateway.own_calls import end_upstream_session
-from gateway.policy import Policy
-from gateway.request_log import RequestLog
+from gateway.log.last_use import LastUse
+from gateway.log.metrics import Metrics
+from gateway.log.request_log import RequestLog
+from gateway.policy.decisions import Policy
+from gateway.policy.tool_watch import ToolWatch
 from gateway.routes import POLL_SECONDS, Routes
-from gateway.sessions import LiveSession, Sessions
-from gateway.tool_watch import ToolWatch
-from gateway.upstreams import Upstreams
+from gateway.sessions.registry import LiveSession, Sessions
+from gateway.upstream.own_calls import end_upstream_session
+from gateway.upstream.upstreams import Upstreams
 from store.store import Store
 
 log = logging.getLogger("hushgate")

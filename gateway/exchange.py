@@ -10,9 +10,9 @@ from aiohttp import web
 from contract.log_line import LogLine
 from gateway.failures import Failure
 from gateway.messages import Message
-from gateway.redaction import RedactingStream
+from gateway.redaction.redactor import RedactingStream
 from gateway.route import Caller, Route
-from gateway.sessions import LiveSession
+from gateway.sessions.registry import LiveSession
 
 _LISTEN = "subscriptions/listen"
 

@@ -14,20 +14,20 @@ from gateway.exchange import Exchange
 from gateway.failures import Failure, as_failure
 from gateway.header_rewriting import upstream_headers
 from gateway.hosts import HostCheck
+from gateway.log.request_log import RequestLog
 from gateway.messages import TOOLS_CALL, skim
 from gateway.open_exchanges import ENDED, OpenExchanges
-from gateway.own_calls import SESSION_HEADER, decode_response
-from gateway.policy import Policy
+from gateway.policy.decisions import Policy
 from gateway.relay import break_off, relay
 from gateway.request_body import Bodies
-from gateway.request_log import RequestLog
 from gateway.rewriting import Rewrite
 from gateway.route import Caller
 from gateway.routes import Routes
-from gateway.session_calls import SessionCalls
-from gateway.sessions import Sessions
-from gateway.upstreams import Upstreams
-from gateway.wire import Reply
+from gateway.sessions.calls import SessionCalls
+from gateway.sessions.registry import Sessions
+from gateway.upstream.own_calls import SESSION_HEADER, decode_response
+from gateway.upstream.upstreams import Upstreams
+from gateway.upstream.wire import Reply
 
 log = logging.getLogger("hushgate")
 _METHODS = frozenset({"POST", "GET", "DELETE"})

@@ -18,7 +18,7 @@ from contract.headers import (
 )
 from contract.tokens import CLIENT_PREFIX
 from gateway.failures import Failure
-from gateway.redaction import Redactor
+from gateway.redaction.redactor import Redactor
 
 USER_AGENT = f"hushgate/{__version__}"
 _PLAIN_CONNECTION: tuple[list[str], ...] = ([], ["keep-alive"], ["close"])

@@ -7,9 +7,9 @@ from contextlib import suppress
 from contract.settings import Settings
 from gateway.exchange import Exchange
 from gateway.failures import Failure
-from gateway.redaction import Redactor
+from gateway.redaction.redactor import Redactor
 from gateway.routes import Routes
-from gateway.sessions import unknown_session
+from gateway.sessions.registry import unknown_session
 
 HEARTBEAT = b": keep-alive\n\n"
 ENDED = "ended"  # the code of an ending that is nobody's failure

@@ -12,12 +12,12 @@ from multidict import CIMultiDict
 from gateway.exchange import Exchange
 from gateway.failures import Failure
 from gateway.header_rewriting import harness_headers
-from gateway.network_errors import NETWORK_ERRORS, broken_exchange
-from gateway.own_calls import SESSION_HEADER
-from gateway.redaction import RedactingStream
+from gateway.redaction.redactor import RedactingStream
 from gateway.rewriting import SIZE_CHECK, Rewrite, Rewriting
 from gateway.sse import ends_event
-from gateway.wire import Reply
+from gateway.upstream.network_errors import NETWORK_ERRORS, broken_exchange
+from gateway.upstream.own_calls import SESSION_HEADER
+from gateway.upstream.wire import Reply
 
 # A body of a stated length up to this is sent as one response, or not at all if it is cut off.
 _WHOLE_BYTES = 256 * 1024

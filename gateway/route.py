@@ -11,7 +11,7 @@ from contract.records import Client, Header, Server, ToolRules
 from contract.rules import RULES
 from contract.secret import Secret
 from contract.tool_rules import ToolMatcher
-from gateway.redaction import Redactor
+from gateway.redaction.redactor import Redactor
 
 
 class Injection:

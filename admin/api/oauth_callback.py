@@ -4,9 +4,9 @@ import asyncio
 
 from aiohttp import web
 
-from admin.service import login_attempts
 from admin.service.context import Actor, Context
-from admin.service.logins import CALLBACK_PATH
+from admin.service.oauth import login_attempts
+from admin.service.oauth.logins import CALLBACK_PATH
 from contract.errors import HushgateError
 from contract.secret import Secret
 from gateway.app import Gateway

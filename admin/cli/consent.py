@@ -12,13 +12,13 @@ from aiohttp import web
 
 from admin.cli.output import say, warn
 from admin.page.opening import open_in_browser
-from admin.service import logins
 from admin.service.context import Context
-from admin.service.login_attempts import state_in
+from admin.service.oauth import logins
+from admin.service.oauth.login_attempts import state_in
 from contract.errors import HushgateError
 from contract.secret import Secret
 from contract.settings import is_loopback
-from gateway.upstreams import Upstreams
+from gateway.upstream.upstreams import Upstreams
 
 WAIT_SECONDS = 600
 _MAX_PASTE_BYTES = 64 * 1024

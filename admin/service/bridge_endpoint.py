@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from admin.service.running import find_running, pinned_context
+from admin.service.process.running import find_running, pinned_context
 from contract.errors import InvalidError
 from contract.rules import check_url
 from contract.secret import Secret

@@ -14,7 +14,7 @@ from contract.log_line import LogLine, is_failure
 from contract.rules import check_name, check_project
 from contract.text import printable
 from contract.times import parse_moment
-from gateway.log_reader import Block, LogFilter, newest_first, open_log
+from gateway.log.log_reader import Block, LogFilter, newest_first, open_log
 
 
 class LogChoice(Model):

@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 
 from admin.service.context import Context
 from gateway.async_store import AsyncStore
-from gateway.upstreams import Upstreams
+from gateway.upstream.upstreams import Upstreams
 
 T = TypeVar("T")
 

@@ -11,13 +11,13 @@ from contract.errors import HushgateError, InvalidError
 from contract.records import Server
 from contract.server_rules import check_server
 from contract.text import count_of
-from gateway import recognition
 from gateway.failures import Failure
-from gateway.probe import Listing, list_tools
-from gateway.refusals import wants_oauth
+from gateway.policy.tool_watch import remember
 from gateway.route import Route
-from gateway.tool_watch import remember
-from gateway.upstreams import Upstreams
+from gateway.upstream import recognition
+from gateway.upstream.probe import Listing, list_tools
+from gateway.upstream.refusals import wants_oauth
+from gateway.upstream.upstreams import Upstreams
 
 _AT_ONCE = 32
 _QUICK_SECONDS = 2

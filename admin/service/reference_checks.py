@@ -7,11 +7,11 @@ import msgspec
 from admin.service import servers
 from admin.service.context import Context
 from admin.service.owner_token import owner_token
-from admin.service.running import Running, call_admin
+from admin.service.process.running import Running, call_admin
 from contract.api import Model
 from contract.errors import HushgateError
 from contract.records import Server
-from gateway.references import TIMEOUT_SECONDS, resolve
+from gateway.upstream.references import TIMEOUT_SECONDS, resolve
 
 
 class ReferenceCheck(Model):

@@ -14,7 +14,7 @@ from contract import __version__
 from contract.secret import Secret
 from gateway.bridge.pipes import warn
 from gateway.failures import Failure
-from gateway.pool import keepalive_socket
+from gateway.upstream.pool import keepalive_socket
 
 # Long enough for a restart to pass unnoticed. Later in an outage, requests fail at once.
 PATIENCE_SECONDS = 2

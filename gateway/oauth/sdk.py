@@ -20,7 +20,7 @@ from gateway.oauth.records import Login, LoginOptions
 from gateway.oauth.sdk_errors import explain
 from gateway.oauth.sdk_http import http_client
 from gateway.oauth.sdk_store import SdkStore
-from gateway.redaction import Redactor
+from gateway.redaction.redactor import Redactor
 
 _USER = "hushgate"  # a login belongs to a server, and everyone who may call that shares it
 _TOKEN_SECONDS = 20

@@ -12,8 +12,8 @@ from mcp.client.oauth import (
 from contract.errors import HushgateError
 from contract.records import Server
 from gateway.failures import Failure, as_failure
-from gateway.redaction import Redactor
-from gateway.refusals import login_needed
+from gateway.redaction.redactor import Redactor
+from gateway.upstream.refusals import login_needed
 
 _ADVICE = {
     "access_denied": "Consent was not given.",

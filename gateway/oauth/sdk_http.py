@@ -8,8 +8,8 @@ from yarl import URL
 
 from contract.records import TlsFiles
 from gateway.header_rewriting import USER_AGENT
-from gateway.pool import proxy_for
 from gateway.tls import client_context
+from gateway.upstream.pool import proxy_for
 
 
 class _Transport(httpx2.AsyncBaseTransport):

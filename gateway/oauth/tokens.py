@@ -16,9 +16,9 @@ from gateway.failures import Failure
 from gateway.oauth import load_sdk
 from gateway.oauth.holders import InStore
 from gateway.oauth.records import LOGINS, Login
-from gateway.refusals import login_needed
 from gateway.routes import Changes
 from gateway.shared_work import has_failed, join, share
+from gateway.upstream.refusals import login_needed
 
 log = logging.getLogger("hushgate")
 _WAIT_SECONDS = 25  # a process that died while it refreshed holds the lock for longer

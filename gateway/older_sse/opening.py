@@ -9,11 +9,11 @@ from multidict import CIMultiDict, CIMultiDictProxy
 
 from contract.secret import Secret
 from gateway.failures import Failure
-from gateway.network_errors import NETWORK_ERRORS, broken_exchange
-from gateway.redirects import next_target
 from gateway.route import Route
 from gateway.sse import Event, EventSplitter, parse_event
-from gateway.wire import Reply
+from gateway.upstream.network_errors import NETWORK_ERRORS, broken_exchange
+from gateway.upstream.redirects import next_target
+from gateway.upstream.wire import Reply
 
 Send = Callable[[Route, str, Secret, CIMultiDict[str], bytes, bool], Awaitable[Reply]]
 """`Upstreams.authorized`: one request with the route's credentials."""

@@ -10,9 +10,9 @@ from multidict import CIMultiDict, CIMultiDictProxy
 
 from gateway.failures import Failure, error_message, error_result
 from gateway.messages import TOOLS_CALL, Message
-from gateway.own_calls import decode_response
 from gateway.sse import message_event
-from gateway.wire import Reply
+from gateway.upstream.own_calls import decode_response
+from gateway.upstream.wire import Reply
 
 
 class _NoSocket:

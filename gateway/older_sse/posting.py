@@ -10,13 +10,13 @@ from multidict import CIMultiDict
 from contract.secret import Secret
 from gateway.failures import INVALID_REQUEST, Failure
 from gateway.messages import Message
-from gateway.network_errors import NETWORK_ERRORS
 from gateway.older_sse.opening import Send
 from gateway.older_sse.outlet import Outlet
 from gateway.older_sse.stream import Stream, progress_token, split_batch
 from gateway.route import Route
 from gateway.shared_work import share
-from gateway.wire import Reply
+from gateway.upstream.network_errors import NETWORK_ERRORS
+from gateway.upstream.wire import Reply
 
 _RECEIPT_SECONDS = 1
 

@@ -15,7 +15,7 @@ from contract.records import Record
 from contract.secret import Secret
 from contract.times import from_epoch
 from gateway.async_store import AsyncStore
-from gateway.sessions import EXPIRY_SECONDS
+from gateway.sessions.registry import EXPIRY_SECONDS
 from store.kinds import Kind
 from store.transaction import Transaction
 

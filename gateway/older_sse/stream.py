@@ -12,13 +12,13 @@ from contract.errors import TooLargeError
 from gateway.async_store import AsyncStore
 from gateway.failures import Failure
 from gateway.messages import TOOLS_CALL, Message, skim
-from gateway.network_errors import NETWORK_ERRORS
 from gateway.older_sse import questions
 from gateway.older_sse.opening import Opened
 from gateway.older_sse.outlet import Outlet
-from gateway.reset_notice import with_reset_notice
 from gateway.route import Route
+from gateway.sessions.reset_notice import with_reset_notice
 from gateway.shared_work import share
+from gateway.upstream.network_errors import NETWORK_ERRORS
 
 _KEPT_MESSAGES = 64  # while the harness has no request open to carry them
 _KEPT_MESSAGE_BYTES = 64 * 1024

@@ -19,9 +19,9 @@ from gateway.older_sse.opening import Send, open_stream
 from gateway.older_sse.outlet import Outlet
 from gateway.older_sse.posting import Poster
 from gateway.older_sse.stream import Stream
-from gateway.own_calls import INITIALIZED, REVISION_HEADER
 from gateway.route import Route
 from gateway.shared_work import join, share
+from gateway.upstream.own_calls import INITIALIZED, REVISION_HEADER
 
 MAX_STREAMS = 1000  # for each server
 MAX_INITIALIZE_BYTES = 256 * 1024

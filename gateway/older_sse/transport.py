@@ -13,9 +13,9 @@ from gateway.older_sse.outlet import Outlet
 from gateway.older_sse.posting import Poster
 from gateway.older_sse.stream import split_batch
 from gateway.older_sse.streams import MAX_INITIALIZE_BYTES, SessionId, Streams
-from gateway.own_calls import SESSION_HEADER
 from gateway.route import Route
-from gateway.wire import Reply, empty_reply
+from gateway.upstream.own_calls import SESSION_HEADER
+from gateway.upstream.wire import Reply, empty_reply
 
 
 class OlderTransport:

@@ -172,11 +172,11 @@ async def test_the_drain_ends_at_its_limit_or_a_second_signal(
 
 DEATHS = {
     "worker": """
-from gateway.last_use import LastUse
+from gateway.log.last_use import LastUse
 LastUse.save = lambda self, everything=False: asyncio.sleep(0, everything or 1 / 0)
 """,
     "log writer": """
-from gateway.log_sinks import RotatingFile
+from gateway.log.sinks import RotatingFile
 RotatingFile.write = lambda *arguments: 1 / 0
 """,
     "listener": """
@@ -206,7 +206,7 @@ def test_a_part_that_dies_is_fatal(hushgate, part):
 def test_a_librarys_log_text_is_not_passed_on(hushgate):
     code = f"""
 import logging, os, signal, hushgate
-from gateway.last_use import LastUse
+from gateway.log.last_use import LastUse
 async def save(self, everything=False):
     if not everything:
         logging.getLogger("aiohttp.server").error("bad {KEY}", exc_info=ValueError("{KEY}"))

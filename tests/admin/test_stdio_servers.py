@@ -8,7 +8,7 @@ import pytest
 from mcp import Client, StdioServerParameters, stdio_client
 
 from admin.service import servers
-from admin.service.environments import inherited_variables
+from admin.service.process.environments import inherited_variables
 from contract.records import Command, Server
 from contract.secret import Secret
 from tests.support.hushgate import PROGRAM

@@ -13,10 +13,10 @@ from multidict import CIMultiDict
 from contract.records import Header, Server, TlsFiles
 from contract.secret import Secret
 from contract.settings import Settings
-from gateway.pool import TICK_SECONDS
 from gateway.route import Route
-from gateway.upstreams import Upstreams
-from gateway.warm import Warmer
+from gateway.upstream.pool import TICK_SECONDS
+from gateway.upstream.upstreams import Upstreams
+from gateway.upstream.warm import Warmer
 from tests.support.calls import KEY
 from tests.support.upstream import Upstream, eventually
 

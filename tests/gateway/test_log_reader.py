@@ -11,8 +11,8 @@ from hypothesis import strategies as st
 from contract.errors import InvalidError
 from contract.log_line import is_failure
 from contract.times import from_epoch
-from gateway import log_reader
-from gateway.log_reader import LogFilter, follow, newest_first, open_log
+from gateway.log import log_reader
+from gateway.log.log_reader import LogFilter, follow, newest_first, open_log
 from tests.support.log_files import request_line, write_lines
 
 START = 1_700_000_000

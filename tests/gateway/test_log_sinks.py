@@ -1,6 +1,6 @@
 import threading
 
-from gateway.log_sinks import MAX_QUEUED_BYTES, RotatingFile, Sink
+from gateway.log.sinks import MAX_QUEUED_BYTES, RotatingFile, Sink
 
 
 def test_a_stuck_sink_drops_lines_instead_of_growing():

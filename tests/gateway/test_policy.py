@@ -8,7 +8,7 @@ from aiohttp import web
 
 from contract.records import Client, Server
 from gateway.failures import Failure
-from gateway.rate_limits import RateLimits
+from gateway.policy.rate_limits import RateLimits
 from gateway.route import Caller, Route
 from tests.support.calls import reason, result_text, rpc, tool_call
 from tests.support.sdk import SdkServer, sdk_client
@@ -249,7 +249,7 @@ def test_the_window_slides_and_a_refusal_costs_nothing(monkeypatch):
     caller = Caller(Client(name="c", token_hash="", created_at="", calls_per_minute=3))
 
     def wait_at(second, calls=1):
-        monkeypatch.setattr("gateway.rate_limits.time.monotonic", lambda: second)
+        monkeypatch.setattr("gateway.policy.rate_limits.time.monotonic", lambda: second)
         try:
             return limits.take(caller, route, calls)
         except Failure as failure:

@@ -8,7 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from contract.secret import Secret
-from gateway.redaction import RedactingStream, Redactor
+from gateway.redaction.redactor import RedactingStream, Redactor
 
 
 def as_json(text):

@@ -10,8 +10,8 @@ from aiohttp import web
 
 from contract.records import Header, Reference, Server
 from contract.secret import Secret
-from gateway import references
 from gateway.failures import Failure
+from gateway.upstream import references
 from tests.support.calls import reason, result_text, rpc, tool_call
 from tests.support.hushgate import wait_for
 from tests.support.upstream import eventually, text_result

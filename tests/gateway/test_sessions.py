@@ -4,7 +4,7 @@ import sqlite3
 import pytest
 from aiohttp import web
 
-from gateway.reset_notice import RESET_NOTICE
+from gateway.sessions.reset_notice import RESET_NOTICE
 from store.kinds import SESSIONS
 from tests.support.calls import KEY, reason, result_text, rpc, tool_call
 from tests.support.hushgate import fetch

@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from gateway.tool_lists import filter_message
+from gateway.policy.tool_lists import filter_message
 
 
 def without_rm(message):

@@ -7,7 +7,7 @@ import msgspec
 
 from contract.log_line import LogLine
 from contract.times import from_epoch
-from gateway.log_sinks import RotatingFile
+from gateway.log.sinks import RotatingFile
 
 
 def request_line(seconds=None, **fields):

@@ -7,7 +7,7 @@ from admin.service import audit, logs, sessions
 from admin.service.logs import LogPage, LogQuery
 from admin.service.sessions import SessionView
 from contract.api import AuditView, Page, PageQuery
-from gateway.sessions import LiveSession
+from gateway.sessions.registry import LiveSession
 
 
 async def _logs(call: Call) -> LogPage:

@@ -5,8 +5,8 @@ import asyncio
 from multidict import CIMultiDict, CIMultiDictProxy
 
 from admin.api.endpoint import Call, Endpoint
-from admin.service import login_attempts, logins
-from admin.service.login_input import LoginRequest, LoginView, LogoutView
+from admin.service.oauth import login_attempts, logins
+from admin.service.oauth.login_input import LoginRequest, LoginView, LogoutView
 from contract.api import Model, SecretText
 from contract.errors import InvalidError
 from contract.rules import check_url, url_host

@@ -74,7 +74,7 @@ def logs(follow: bool, count: int | None, as_json: bool, **filters: Any) -> None
     from admin.service.logs import LogQuery, log_filter
     from contract.log_line import LogLine, as_text
     from contract.text import printable
-    from gateway import log_reader
+    from gateway.log import log_reader
 
     def show(batch: list[LogLine]) -> None:
         if as_json:

@@ -56,7 +56,7 @@ def client() -> None:
 def add(name: str, project: str | None, project_only: bool, as_json: bool, **options: Any) -> None:
     """Make a token and print it, this once. Only the token goes to stdout."""
     from admin.service import clients
-    from admin.service.running import gateway_url
+    from admin.service.process.running import gateway_url
     from contract.api import ClientCreate
 
     context = open_context()

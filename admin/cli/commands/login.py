@@ -48,8 +48,8 @@ def login(
     With no client option, the client of the last login is used again.
     """
     from admin.cli.consent import sign_in
-    from admin.service import logins
-    from admin.service.login_input import LoginRequest
+    from admin.service.oauth import logins
+    from admin.service.oauth.login_input import LoginRequest
     from admin.service.offline import with_upstreams
     from contract.secret import Secret
 
@@ -82,7 +82,8 @@ def logout(name: str, project: str | None) -> None:
     """Revoke a server's OAuth tokens, and forget them and its client."""
     import asyncio
 
-    from admin.service import logins, servers
+    from admin.service import servers
+    from admin.service.oauth import logins
 
     context = open_context()
     name = servers.get(context, project, name).name

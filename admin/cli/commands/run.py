@@ -21,7 +21,7 @@ def run(project: str | None, command: tuple[str, ...]) -> int:
     import os
     import shutil
 
-    from admin.service.direct_run import release_variables
+    from admin.service.installing.direct_run import release_variables
     from admin.service.stdio_servers import Launch, become
     from contract.rules import check_project
 

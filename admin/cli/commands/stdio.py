@@ -77,7 +77,7 @@ def _from_store(settings: "Settings", name: str, project: str | None) -> int:
 
     from admin.service import stdio_servers
     from admin.service.context import local_context
-    from admin.service.running import nudge
+    from admin.service.process.running import nudge
     from contract.errors import InvalidError
 
     if settings.url and not settings.home.exists():

@@ -5,11 +5,11 @@ from pathlib import Path
 
 import pytest
 
-from admin.service import imports
-from admin.service.config_scan import Scan
-from admin.service.import_plan import plan_import
-from admin.service.install_records import load_records
-from admin.service.installs import refresh
+from admin.service.importing import imports
+from admin.service.importing.config_scan import Scan
+from admin.service.importing.plan import plan_import
+from admin.service.installing.installs import refresh
+from admin.service.installing.records import load_records
 from contract.errors import StoreError
 from harness_configs.files import ConfigFile
 from store.kinds import SERVERS

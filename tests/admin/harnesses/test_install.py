@@ -10,9 +10,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from msgspec.structs import replace
 
-from admin.service import clients, installs, servers
-from admin.service.install_catalog import Catalog
-from admin.service.installs import Choice, refresh
+from admin.service import clients, servers
+from admin.service.installing import installs
+from admin.service.installing.catalog import Catalog
+from admin.service.installing.installs import Choice, refresh
 from contract.tokens import token_hash
 from harness_configs.files import ConfigFile
 from harness_configs.harnesses import HARNESSES

@@ -3,7 +3,7 @@
 A sample that has been frozen keeps its meaning. For a new kind or field, add another.
 """
 
-from admin.service.import_originals import ORIGINALS, Original
+from admin.service.importing.originals import ORIGINALS, Original
 from admin.service.sign_ins import GRANTS, Grant
 from contract.records import (
     AdminToken,

@@ -1,0 +1,1 @@
+"""Moving keys out of harness configs, and back."""

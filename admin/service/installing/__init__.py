@@ -1,0 +1,1 @@
+"""Writing servers into harness configs, and keeping them in step."""

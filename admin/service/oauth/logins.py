@@ -1,0 +1,162 @@
+"""Signing in to an upstream by OAuth, and out again.
+
+A login is worked on apart from the one in force, and replaces it only when it has succeeded.
+"""
+
+import asyncio
+import secrets
+from contextlib import suppress
+from dataclasses import dataclass
+
+from msgspec.structs import replace
+
+from admin.service import servers
+from admin.service.context import Context
+from admin.service.oauth.login_input import LoginRequest, LoginView, LogoutView, login_options
+from contract.credentials import url_credentials
+from contract.errors import ConflictError, HushgateError
+from contract.records import Server
+from contract.secret import Secret
+from contract.server_rules import check_server
+from gateway.async_store import AsyncStore
+from gateway.oauth import load_sdk
+from gateway.oauth.holders import InMemory, InStore
+from gateway.oauth.records import ATTEMPTS, LOGINS, Login, LoginOptions, login_of
+from gateway.redaction.redactor import Redactor
+from gateway.upstream.recognition import recognise
+from gateway.upstream.upstreams import Upstreams
+
+CALLBACK_PATH = "/oauth/{issuer_hash}/callback"
+_KNOCK_SECONDS = 10
+
+
+@dataclass
+class Draft:
+    """A login that is not in force yet."""
+
+    server: Server
+    holder: InMemory
+    challenge: str | None = None
+
+    @property
+    def options(self) -> LoginOptions:
+        return self.holder.login.options
+
+    def view(self, authorization_url: str | None = None) -> LoginView:
+        return LoginView(
+            name=self.server.name,
+            project=self.server.project,
+            state="pending" if authorization_url else "signed_in",
+            issuer=self.holder.login.issuer,
+            authorization_url=authorization_url,
+        )
+
+
+def server_to_sign_in(context: Context, project: str | None, name: str) -> Server:
+    servers.locate(context, project, name, write=True)
+    return _check_fit(check_server(servers.get(context, project, name), context.settings))
+
+
+def _check_fit(server: Server) -> Server:
+    """A stored key is never given up for a login without the user saying so."""
+    if server.transport == "stdio":
+        raise ConflictError("A local server takes its keys from variables, not from a login.")
+    if server.token or "authorization" in map(str.lower, server.header_names):
+        how = "--no-bearer" if server.token else "--remove-header Authorization"
+        raise ConflictError(
+            f"The server {server.name!r} sends a stored Authorization already. To use OAuth "
+            f"instead, first run `hushgate edit {server.cli_name} {how}`."
+        )
+    return server
+
+
+def _stored(context: Context, server: Server) -> Login | None:
+    with context.store.read() as tx:
+        return login_of(tx, server)
+
+
+async def prepare(
+    context: Context, upstreams: Upstreams, server: Server, given: LoginRequest
+) -> Draft:
+    """Find the authorization server. Nothing of the client's is sent yet."""
+    old = await asyncio.to_thread(_stored, context, server)
+    options = login_options(given, old.options if old else LoginOptions())
+    login = Login(binding=server.binding, id=secrets.token_hex(16), options=options)
+    if old and given.scopes is None and not options.client_credentials:
+        # The SDK reads from the old tokens which scopes to ask for again.
+        login = replace(login, sdk_values=old.sdk_values, needed_scopes=old.needed_scopes)
+    signed_out = replace(server, auth_type="none")
+    knock, sdk = await asyncio.gather(recognise(upstreams, signed_out, _KNOCK_SECONDS), load_sdk())
+    issuer = await sdk(server, login, InMemory(login)).find_issuer(knock.challenge)
+    pinned = replace(options, issuer=issuer) if options.client_id else options
+    return Draft(server, InMemory(replace(login, issuer=issuer, options=pinned)), knock.challenge)
+
+
+async def start(draft: Draft, redirect_uri: str, *, may_show_url: bool) -> tuple[str, str]:
+    """The URL at which the user consents, and its `state`."""
+    sdk = (await load_sdk())(draft.server, draft.holder.login, draft.holder)
+    url, state = await sdk.start(draft.challenge, redirect_uri)
+    assert draft.server.url is not None
+    if not may_show_url and Redactor(url_credentials(draft.server.url)).text(url)[1]:
+        raise ConflictError(
+            f"The URL of {draft.server.name!r} seems to hold a key, and the sign-in link would "
+            f"show it. Run `hushgate login {draft.server.cli_name}` at a terminal."
+        )
+    return url, state
+
+
+async def finish(
+    context: Context, upstreams: Upstreams, draft: Draft, callback_url: Secret | None
+) -> LoginView:
+    """Redeem the code in `callback_url`, or the client's credentials, and store the login."""
+    sdk = (await load_sdk())(draft.server, draft.holder.login, draft.holder)
+    await (sdk.finish(callback_url) if callback_url else sdk.grant())
+    server = await asyncio.to_thread(_put_in_force, context, draft)
+    # Until now the upstream showed nothing but its 401.
+    upstreams.expect_new_login(server.key)
+    if server.transport == "http" and (await recognise(upstreams, server, 3)).is_older_sse:
+        await asyncio.to_thread(
+            servers.edit, context, server.project, server.name,
+            lambda old: replace(old, transport="sse") if old.binding == server.binding else old,
+        )  # fmt: skip
+    return draft.view()
+
+
+def _put_in_force(context: Context, draft: Draft) -> Server:
+    login, project, name = draft.holder.login, draft.server.project, draft.server.name
+    with context.store.write() as tx:
+        server = _check_fit(servers.load(tx, servers.locate(context, project, name, write=True)))
+        if server.binding != login.binding:
+            raise ConflictError(f"The URL of {name!r} changed during the sign-in. Start again.")
+        if server.auth_type != "oauth":
+            server = servers.update(
+                context, tx, project, name, lambda old: replace(old, auth_type="oauth")
+            )
+        tx.put(LOGINS, server.key, login.settled())
+        context.audit(tx, "server.login", project=project, server=name, detail=login.issuer)
+    return server
+
+
+async def logout(context: Context, project: str | None, name: str) -> LogoutView:
+    """Forgets the tokens and the client, even when they cannot be revoked."""
+    key = servers.locate(context, project, name, write=True)
+    server = await asyncio.to_thread(servers.get, context, project, name)
+    login = await asyncio.to_thread(_stored, context, server)
+    revoked = False
+    if login:
+        # In the store, so that the SDK waits for a refresh under way and revokes what it yields.
+        holder = InStore(AsyncStore(context.store, context.settings), key, login.id)
+        with suppress(HushgateError):
+            revoked = await (await load_sdk())(server, login, holder).revoke()
+
+    def forget() -> None:
+        with context.store.write() as tx:
+            tx.delete(ATTEMPTS, key)
+            if tx.delete(LOGINS, key):
+                detail = "revoked" if revoked else "not revoked"
+                context.audit(
+                    tx, "server.logout", project=server.project, server=server.name, detail=detail
+                )
+
+    await asyncio.to_thread(forget)
+    return LogoutView(was_signed_in=login is not None, revoked=revoked)

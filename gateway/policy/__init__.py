@@ -1,0 +1,1 @@
+"""What a key may do: tool lists, changed tools and rate limits."""

@@ -1,0 +1,1 @@
+"""Replacing credentials that an upstream echoes."""

@@ -1,0 +1,1 @@
+"""MCP sessions that outlive a restart on either side."""

@@ -1,0 +1,1 @@
+"""Reaching an upstream: connections, credentials, redirects, and the gateway's own calls."""

@@ -1,0 +1,95 @@
+"""Keeping a connection ready for origins in recent use, with a keyless `OPTIONS /`.
+
+Until an origin's idle limit is settled, each request goes out on a new connection and the old one
+is left alone as a scout. While the scout lives, the younger one is known to be safe, so learning
+takes no further request. Only `https` origins are kept warm: plain `http` is always loopback.
+"""
+
+import asyncio
+import time
+from dataclasses import dataclass
+from weakref import WeakKeyDictionary
+
+from aiohttp.connector import Connection
+from multidict import CIMultiDict
+
+from gateway.header_rewriting import USER_AGENT
+from gateway.upstream.network_errors import NETWORK_ERRORS
+from gateway.upstream.pool import TICK_SECONDS, Origin, Pool
+from gateway.upstream.wire import exchange
+
+ACTIVE_SECONDS = 600  # since the last call; also the length of the pause after a 429
+_SPACING_SECONDS = 3.05  # between requests, so that no minute holds more than 20
+_LEAD_SECONDS = 1.5 * TICK_SECONDS  # a connection is renewed this long before it becomes unsafe
+_HEAD_START_SECONDS = 1.6  # a scout's, which must exceed the limit's margin plus the lead
+_PATIENCE_SECONDS = 1.1  # with the 0.5 s that a first connection is ready, the same head start
+_RETRY_SECONDS = 60
+_TIMEOUT_SECONDS = 5
+_MAX_BODY_BYTES = 2**20
+
+
+@dataclass
+class _State:
+    ready_at: float  # when a connection last stood ready for a call
+    paused_until: float = 0.0
+    task: asyncio.Task[None] | None = None
+
+
+class Warmer:
+    def __init__(self, pool: Pool) -> None:
+        self._pool = pool
+        self._states: WeakKeyDictionary[Origin, _State] = WeakKeyDictionary()
+
+    def tick(self) -> None:
+        now = time.time()
+        for origin in self._pool.origins.values():
+            if _is_wanted(origin, now):
+                state = self._states.setdefault(origin, _State(now))
+                if self._is_due(origin, state, now) and not state.task and now > state.paused_until:
+                    state.task = asyncio.create_task(self._warm(origin, state))
+
+    def _is_due(self, origin: Origin, state: _State, now: float) -> bool:
+        age, safe_seconds = self._pool.youngest_age(origin, now), origin.limit.safe_seconds
+        if age <= safe_seconds:
+            state.ready_at = now
+            return age > max(safe_seconds - _LEAD_SECONDS, _HEAD_START_SECONDS)
+        # None is ready. If a call has taken it, it will most likely be back in a moment.
+        return now - state.ready_at > _PATIENCE_SECONDS
+
+    async def _warm(self, origin: Origin, state: _State) -> None:
+        try:
+            async with asyncio.timeout(_TIMEOUT_SECONDS):
+                connection = self._pool.reuse(origin) if origin.limit.is_settled else None
+                connection = connection or await self._pool.open(origin)
+                origin.warming = state.task
+                state.paused_until = time.time() + _SPACING_SECONDS
+                is_kept = await _ask(origin, connection)
+        except NETWORK_ERRORS:
+            self._pool.drop_idle(origin)  # if the network changed, the others are dead too
+            is_kept = False
+        finally:
+            origin.warming = state.task = None
+        if not is_kept:  # asking again soon would gain nothing
+            state.paused_until = time.time() + _RETRY_SECONDS
+
+
+def _is_wanted(origin: Origin, now: float) -> bool:
+    limit = origin.limit
+    closes_too_soon = limit.is_settled and limit.safe_seconds < _SPACING_SECONDS
+    is_active = now - origin.called_at < ACTIVE_SECONDS < now - origin.throttled_at
+    return origin.key.is_ssl and is_active and not closes_too_soon
+
+
+async def _ask(origin: Origin, connection: Connection) -> bool:
+    """Whether the connection is back in the pool. Any status will do, and no redirect is taken."""
+    protocol = connection.protocol
+    headers = CIMultiDict({"Host": origin.host_header, "User-Agent": USER_AGENT})
+    reply = await exchange(connection, "OPTIONS / HTTP/1.1", headers, b"")
+    if reply.status == 429:
+        origin.throttled_at = time.time()
+    try:
+        while await reply.read_some() and reply.content.total_bytes < _MAX_BODY_BYTES:
+            pass
+    finally:
+        reply.close()
+    return protocol is not None and protocol.is_connected()
