@@ -156,7 +156,7 @@ RECORDS = [
     (GRANTS, "3" * 64, _GRANT),
     (ORIGINALS, _ORIGINAL.key, _ORIGINAL),
     (LOGINS, "/signed", _LOGIN),
-    (ATTEMPTS, "4" * 64, Attempt(server="/signed", login=_LOGIN, actor="api:admin")),
+    (ATTEMPTS, "/signed", Attempt(state_hash="4" * 64, login=_LOGIN, actor="api:admin")),
     (ASKERS, "5" * 32, Asker(session="s", endpoint=Secret("https://mcp.example.com/messages"))),
 ]
 AUDIT = AuditEntry(
