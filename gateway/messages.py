@@ -2,7 +2,7 @@
 
 import json
 from itertools import accumulate
-from typing import Any, NamedTuple
+from typing import Any
 
 import msgspec
 
@@ -16,7 +16,7 @@ TOOLS_CALL = "tools/call"
 TOOLS_LIST = "tools/list"
 
 
-class Message(NamedTuple):
+class Message(msgspec.Struct, gc=False):
     id: str | int | float | None = None
     method: str | None = None
     tool: str | None = None
@@ -38,7 +38,7 @@ def _refuse_constant(name: str) -> None:
 
 _skim = msgspec.json.Decoder(_Envelope).decode
 # Objects come as tuples of pairs, so that a repeated key can be seen.
-_parse = json.JSONDecoder(object_pairs_hook=tuple, parse_constant=_refuse_constant).decode
+_parse = json.JSONDecoder(object_pairs_hook=tuple, parse_constant=_refuse_constant).raw_decode
 _NOT_STRUCTURE = bytes(set(range(256)) - set(b'"[]{}'))
 _STEPS = bytes.maketrans(b"[{]}", b"\x01\x01\xff\xff")
 _USUAL_KEYS = frozenset({"jsonrpc", "id", "method", "params", "name", "arguments", "_meta"})
@@ -46,11 +46,9 @@ _DECIDING_KEYS = frozenset({"method", "params", "name"})
 
 
 def check_depth(body: bytes) -> None:
-    marks = body.translate(_STEPS, _NOT_STRUCTURE)
-    if marks.count(1) <= MAX_DEPTH:
+    if not _has_many_brackets(body):
         return
-    if b'\\"' in body:
-        marks = body.replace(b"\\\\", b"").replace(b'\\"', b"").translate(_STEPS, _NOT_STRUCTURE)
+    marks = body.replace(b"\\\\", b"").replace(b'\\"', b"").translate(_STEPS, _NOT_STRUCTURE)
     steps = b"".join(marks.replace(b'""', b"").split(b'"')[::2])  # those outside strings
     # An array of a million small objects is most of the work; a close and an open cancel out.
     steps = steps.replace(b"\xff\x01", b"")
@@ -61,6 +59,16 @@ def check_depth(body: bytes) -> None:
             f"The body's JSON is nested more than {MAX_DEPTH} deep. Send flatter arguments.",
             rpc_code=INVALID_REQUEST,
         )
+
+
+def _has_many_brackets(body: bytes) -> bool:
+    """By `find`, which crosses a long text many times faster than `count`."""
+    found = 0
+    for bracket in b"[{":
+        at = -1
+        while found <= MAX_DEPTH and (at := body.find(bracket, at + 1)) >= 0:
+            found += 1
+    return found > MAX_DEPTH
 
 
 def skim(body: bytes) -> list[Message]:
@@ -81,7 +89,10 @@ def skim(body: bytes) -> list[Message]:
 def read_exactly(body: bytes) -> list[Message]:
     """Each message of the body, refusing whatever two parsers could read in two ways."""
     try:
-        parsed = _parse(body.decode())
+        text = body.decode().strip(" \t\r\n")
+        parsed, end = _parse(text)
+        if end != len(text):
+            raise ValueError("a second document follows")
     except (ValueError, RecursionError):
         raise Failure(
             400,

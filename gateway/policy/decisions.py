@@ -19,6 +19,7 @@ from gateway.rewriting import Rewrite
 from gateway.route import Caller, Route
 from gateway.upstream.own_calls import REVISION_HEADER
 
+_PLAIN_JSON = ["application/json"]
 _UTF8_JSON = re.compile(r'application/json\s*(;\s*charset="?utf-?8"?\s*)?', re.IGNORECASE)
 _BASE64_VALUE = re.compile(r"=\?base64\?(.*)\?=", re.IGNORECASE)
 
@@ -31,15 +32,18 @@ class Policy:
     async def check(self, exchange: Exchange) -> None:
         """Read the body as strictly as any upstream could, and raise unless all of it may go."""
         caller, route, headers = exchange.caller, exchange.route, exchange.request.headers
-        _check_encoding(headers)
+        if headers.getall("Content-Type", None) != _PLAIN_JSON or "Content-Encoding" in headers:
+            _check_encoding(headers)
         messages = exchange.messages = read_exactly(exchange.body)
-        tools = [message.tool for message in messages if message.tool is not None]
-        seen = (await self._watch.load(route)).seen if tools and route.server.pinned else None
-        for tool in tools:
+        calls = 0
+        for message in messages:
+            if (tool := message.tool) is None:
+                continue
+            calls += 1
             if not _is_allowed(caller, route, tool):
                 reason = "the user's tool policy does not allow it. Do not try again"
                 raise _refused(route, "tool_denied", tool, reason)
-            if seen and not is_approved(seen, tool):
+            if route.server.pinned and not is_approved((await self._watch.load(route)).seen, tool):
                 reason = (
                     "it is new or has changed, and waits for the user to review it with "
                     f"`hushgate tools {route.server.cli_name}`"
@@ -47,8 +51,8 @@ class Policy:
                 raise _refused(route, "tool_unapproved", tool, reason)
         if "Mcp-Method" in headers or "Mcp-Name" in headers:
             _check_mirrors(headers, messages)
-        if tools and (caller.client.calls_per_minute or route.server.calls_per_minute):
-            self.rate_limits.take(caller, route, len(tools))
+        if calls and (caller.client.calls_per_minute or route.server.calls_per_minute):
+            self.rate_limits.take(caller, route, calls)
 
     def reads_reply(self, exchange: Exchange) -> bool:
         """Whether a tool list may come in this reply that must be filtered or remembered."""
@@ -117,8 +121,7 @@ def _refused(route: Route, code: str, tool: str, reason: str) -> Failure:
 
 def _check_encoding(headers: CIMultiDictProxy[str]) -> None:
     """An upstream that unpacks the body, or reads it as UTF-7 or a form, would see other text."""
-    types = headers.getall("Content-Type", ())
-    is_json = types == ["application/json"] or all(map(_UTF8_JSON.fullmatch, types))
+    is_json = all(map(_UTF8_JSON.fullmatch, headers.getall("Content-Type", ())))
     if not is_json or "Content-Encoding" in headers:
         raise Failure(
             415,

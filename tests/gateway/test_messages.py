@@ -10,7 +10,7 @@ from pydantic import ValidationError
 from contract.records import ToolRules
 from contract.tool_rules import ToolMatcher
 from gateway.failures import Failure
-from gateway.messages import read_exactly, skim
+from gateway.messages import Message, read_exactly, skim
 
 DENY_RM = ToolMatcher(ToolRules(deny=("rm",)))
 
@@ -93,4 +93,4 @@ def test_an_ordinary_call_is_read_as_the_sdk_reads_it(name, arguments, ensure_as
         "params": {"name": name, "arguments": arguments},
     }
     body = json.dumps(call, ensure_ascii=ensure_ascii).encode()
-    assert read_exactly(body) == skim(body) == [(3, "tools/call", sdk_tool(body))]
+    assert read_exactly(body) == skim(body) == [Message(3, "tools/call", sdk_tool(body))]
