@@ -170,6 +170,8 @@ class BracketDocument(Document):
 
     def _remove(self, found: Brackets, removed: list[Member], kept: list[Member]) -> list[Splice]:
         splices = []
+        after_comment = False  # whether what stays before this member ends in a line comment
+        previous_end = -1
         for member in removed:
             start, end = member.start, member.end
             if member.comma == end:
@@ -177,24 +179,28 @@ class BracketDocument(Document):
             elif member.comma is not None:
                 splices.append(Splice(member.comma, member.comma + 1))
             lead = self._space_before(start)
-            if self._can_join(lead, start, end):
+            if previous_end < 0 or self.text[previous_end:lead].strip(" \t,"):
+                after_comment = self._ends_line_comment(lead)
+            if self._can_join(lead, start, end, after_comment):
                 start = lead
             else:
                 end = matched(_INDENT, self.text, end).end()
             if not kept and member is removed[-1] and (indents := self._first_indents(found.open)):
                 closing = self.newline + indents[1]
-                end += len(closing) if self.text.startswith(closing, end) and start == lead else 0
+                if start == lead and not after_comment and self.text.startswith(closing, end):
+                    end += len(closing)
             splices.append(Splice(start, end))
+            previous_end = end
         if kept and found.members[-1].comma is None and (comma := kept[-1].comma) is not None:
             splices.append(Splice(comma, comma + 1))
         return splices
 
-    def _can_join(self, lead: int, start: int, end: int) -> bool:
+    def _can_join(self, lead: int, start: int, end: int, after_comment: bool) -> bool:
         """Whether the space before a removed member can go too, moving no comment or member."""
         if "\n" not in self.text[lead:start]:
             return True
         following = self.text[matched(_INDENT, self.text, end).end()]
-        return following in "\r\n" or (following in "}]" and not self._ends_line_comment(lead))
+        return following in "\r\n" or (following in "}]" and not after_comment)
 
     def _ends_line_comment(self, position: int) -> bool:
         start = self.text.rfind("\n", 0, position) + 1

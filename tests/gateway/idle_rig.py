@@ -132,7 +132,7 @@ async def idle_rig(folder, monkeypatch, closes_after):
         rig = IdleRig(upstream, ca_file, folder, closes_after)
         clock = SimpleNamespace(time=lambda: rig.now, monotonic=lambda: rig.now)
         for module in ("pool", "warm", "upstreams"):
-            monkeypatch.setattr(f"gateway.{module}.time", clock)
+            monkeypatch.setattr(f"gateway.upstream.{module}.time", clock)
         rig.start()
         try:
             yield rig

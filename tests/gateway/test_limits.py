@@ -4,6 +4,7 @@ import asyncio
 import gzip
 import json
 import resource
+import socket
 
 import aiohttp
 import pytest
@@ -161,8 +162,8 @@ async def test_a_compression_bomb(door, upstream, content_type):
 
 
 async def test_connect_time_out(make_door, capped):
-    async with await asyncio.start_server(lambda *streams: None, "127.0.0.1", 0) as silent:
-        url = f"https://localhost:{silent.sockets[0].getsockname()[1]}/"
+    with socket.create_server(("127.0.0.1", 0)) as silent:  # it never answers the handshake
+        url = f"https://localhost:{silent.getsockname()[1]}/"
         assert reason(await make_door(url, served=capped).send(rpc("ping"))) == (
             504,
             "upstream_timeout",

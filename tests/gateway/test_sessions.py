@@ -124,7 +124,7 @@ async def test_an_idle_session_is_swept_from_memory_and_still_works(hushgate, ma
 async def test_rows_expire_after_30_idle_days(hushgate, context, make_door, stateful, monkeypatch):
     door = make_door(served=hushgate.serve())
     old, young = await begin(door), await begin(door)
-    door.served.stop()
+    await asyncio.to_thread(door.served.stop)  # so that the HTTP client sees its connection close
     monkeypatch.setattr("store.transaction.now", lambda: "2001-01-01T00:00:00.000Z")
     with context.store.write() as tx:
         tx.touch(SESSIONS, old.values())

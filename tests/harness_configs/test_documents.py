@@ -118,6 +118,14 @@ def test_an_entry_can_be_rewritten_and_put_back(drawn, more):
         assert name not in (document.edited({path: REMOVE}).get(("servers",)) or {})
 
 
+@pytest.mark.parametrize("end", ["\n}", "}"])
+@pytest.mark.parametrize("names", ["a", "ab"])
+def test_removing_every_member_leaves_the_brace_out_of_a_comment(names, end):
+    members = ",".join(f'\n"{name}": 1' for name in names)
+    document = JsonDocument("{ // note" + members + end)
+    assert document.edited({(name,): REMOVE for name in names}).text == "{ // note\n}"
+
+
 @pytest.mark.parametrize(
     ("before", "changes", "after"),
     [
