@@ -76,6 +76,7 @@ class Origin:
         self.host_header = self.request.headers["Host"]
         self.limit = IdleLimit()
         self.called_at = time.time()
+        self.called_for = ""  # the key of the server that was called last
         self.throttled_at = 0.0  # when it last answered 429
         self.warming: asyncio.Task[None] | None = None  # ends within about a round trip
         self.is_forgotten = False

@@ -125,7 +125,7 @@ class Upstreams:
                 self._pool.drop_idle(origin)  # what killed this one has likely killed them
                 raise broken_exchange(server, error) from None
             finally:
-                origin.called_at = time.time()
+                origin.called_at, origin.called_for = time.time(), route.key
             reply.redactor = injection.redactor
             if reply.status == 429:
                 origin.throttled_at = origin.called_at
@@ -156,7 +156,8 @@ class Upstreams:
 
     async def maintain(self) -> None:
         """Runs as long as the gateway does."""
-        warmer = Warmer(self._pool)
+        routes = self._routes
+        warmer = Warmer(self._pool, lambda key: routes is None or routes.get(key) is not None)
         while True:
             await asyncio.sleep(TICK_SECONDS)
             self._pool.tick()

@@ -7,6 +7,7 @@ takes no further request. Only `https` origins are kept warm: plain `http` is al
 
 import asyncio
 import time
+from collections.abc import Callable
 from dataclasses import dataclass
 from weakref import WeakKeyDictionary
 
@@ -36,14 +37,15 @@ class _State:
 
 
 class Warmer:
-    def __init__(self, pool: Pool) -> None:
+    def __init__(self, pool: Pool, is_served: Callable[[str], bool] = lambda key: True) -> None:
         self._pool = pool
+        self._is_served = is_served
         self._states: WeakKeyDictionary[Origin, _State] = WeakKeyDictionary()
 
     def tick(self) -> None:
         now = time.time()
         for origin in self._pool.origins.values():
-            if _is_wanted(origin, now):
+            if _is_wanted(origin, now) and self._is_served(origin.called_for):
                 state = self._states.setdefault(origin, _State(now))
                 if self._is_due(origin, state, now) and not state.task and now > state.paused_until:
                     state.task = asyncio.create_task(self._warm(origin, state))

@@ -10,7 +10,7 @@ from yarl import URL
 
 from gateway.upstream.pool import proxy_for
 from tests.support.calls import KEY, reason, result_text, rpc, tool_call
-from tests.support.upstream import Upstream
+from tests.support.upstream import Upstream, eventually
 
 CA = trustme.CA()
 HOST = "mcp.corp.test"  # only the test's proxy knows where this is
@@ -96,6 +96,19 @@ async def test_a_redirect_to_http_behind_a_tls_terminator(hushgate, make_door, c
         door = make_door(upstream.url, served=hushgate.serve(SSL_CERT_FILE=ca_file))
         assert result_text(await door.send(tool_call())) == "ok"
         assert [seen.target for seen in calls(upstream)] == ["/mcp", "/mcp/"]
+
+
+async def test_a_disabled_server_is_not_kept_warm(hushgate, make_door, ca_file):
+    served = hushgate.serve(SSL_CERT_FILE=ca_file)
+    async with secured("localhost") as disabled, secured("localhost") as enabled:
+        door = make_door(disabled.url, served=served)
+        await door.send(rpc("ping"))
+        door.edit(enabled=False)
+        before = len(disabled.seen)
+        await make_door(enabled.url, served=served).send(rpc("ping"))
+        await eventually(lambda: enabled.seen[-1].method == "OPTIONS")
+        await asyncio.sleep(0.5)
+        assert len(disabled.seen) == before
 
 
 async def test_a_proxy_tunnels_and_sees_no_key(hushgate, make_door, upstream, ca_file):
