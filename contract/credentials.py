@@ -22,9 +22,14 @@ _SCHEME_AND_CREDENTIAL = re.compile(r"([A-Za-z][\w-]*) +(\S+)")
 _PARAMETER = re.compile(r'([\w.-]+)"?\s*[=:]\s*"?([^\s",;&]+)')
 
 
+def is_long_enough(value: str) -> bool:
+    """A shorter text would be found in results by chance."""
+    return len(value.encode(errors="surrogateescape")) >= int(_RULE["minimumBytes"])
+
+
 def is_credential(name: str, value: str) -> bool:
     """Whether a header, query or environment value under this name counts."""
-    if len(value.encode(errors="surrogateescape")) < _RULE["minimumBytes"]:
+    if not is_long_enough(value):
         return False
     if _IDENTIFIER_NAME.search(name):
         return False
@@ -59,7 +64,7 @@ def header_credentials(header: Header) -> Iterator[Secret]:
         return
     yield header.value
     for part in _parts(header.name.lower(), header.value.reveal()):
-        if len(part.encode()) >= _RULE["minimumBytes"]:
+        if is_long_enough(part):
             yield Secret(part)
 
 

@@ -23,7 +23,7 @@ _RESERVED_PREFIXES = tuple(RULES["headerName"]["reservedPrefixes"])
 _HOST = re.compile(r"[a-z0-9_.-]+|[0-9a-f:.]+")
 # Surrogates stand for bytes that were not UTF-8, which cannot be sent as they were given.
 _CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f\ud800-\udfff]")
-_PRINTABLE_ASCII = "".join(map(chr, range(0x21, 0x7F)))
+PRINTABLE_ASCII = "".join(map(chr, range(0x21, 0x7F)))
 
 
 def check_name(text: str, field: str = "name") -> str:
@@ -65,7 +65,7 @@ def check_url(url: Secret, field: str = "url") -> Secret:
     if port not in (None, 443 if parts.scheme == "https" else 80):
         origin += f":{port}"
     target = text[len(f"{parts.scheme}://{parts.netloc}") :].partition("#")[0]
-    stored = origin + quote(target, safe=_PRINTABLE_ASCII)
+    stored = origin + quote(target, safe=PRINTABLE_ASCII)
     if len(stored) > DEFAULT_LIMITS["maxUrlBytes"]:
         raise InvalidError(field, f"The URL is over {DEFAULT_LIMITS['maxUrlBytes']} bytes.")
     return Secret(stored)

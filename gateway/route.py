@@ -6,9 +6,8 @@ from functools import cached_property
 
 from multidict import CIMultiDict
 
-from contract.credentials import header_credentials, url_credentials
+from contract.credentials import header_credentials, is_long_enough, url_credentials
 from contract.records import Client, Header, Server, ToolRules
-from contract.rules import RULES
 from contract.secret import Secret
 from contract.tool_rules import ToolMatcher
 from gateway.redaction.redactor import Redactor
@@ -28,7 +27,7 @@ class Injection:
             credentials += header_credentials(header)
         if token:
             self.headers["Authorization"] = f"Bearer {token.reveal()}"
-            if len(token.reveal()) >= RULES["credential"]["minimumBytes"]:
+            if is_long_enough(token.reveal()):
                 credentials.append(token)
         self.credentials = credentials
         self.redactor = Redactor(credentials)

@@ -47,9 +47,8 @@ def release(context: Context, server: Server, environ: Mapping[str, str]) -> Lau
     command = server.command
     assert command is not None
     if not server.enabled:
-        scope = f" --project {server.project}" if server.project else ""
         raise ConflictError(
-            f"The server {server.name!r} is disabled. Run `hushgate enable {server.name}{scope}`."
+            f"The server {server.name!r} is disabled. Run `hushgate enable {server.cli_name}`."
         )
     sealed = command.inherited | command.env
     # Windows ignores the case of a variable's name, so `Path` must replace `PATH`.

@@ -4,8 +4,8 @@ import time
 
 from msgspec.structs import replace
 
+from contract.credentials import is_long_enough
 from contract.records import Record, Server, SignInState
-from contract.rules import RULES
 from contract.secret import Secret
 from store.kinds import Kind
 from store.transaction import Transaction
@@ -46,8 +46,7 @@ class Login(Record, frozen=True, kw_only=True):
     def secrets(self) -> list[Secret]:
         """Those to redact."""
         known = (self.access_token, self.refresh_token, self.options.client_secret)
-        minimum = RULES["credential"]["minimumBytes"]
-        return [secret for secret in known if secret and len(secret.reveal()) >= minimum]
+        return [secret for secret in known if secret and is_long_enough(secret.reveal())]
 
     def settled(self) -> "Login":
         """Without what served only while signing in."""

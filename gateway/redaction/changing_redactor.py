@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 
-from contract.rules import RULES
+from contract.credentials import is_long_enough
 from contract.secret import Secret
 from gateway.redaction.redactor import Redactor
 
@@ -22,9 +22,8 @@ class ChangingRedactor(Redactor):
 
     def learn(self, others: Iterable[Secret]) -> None:
         """These may be sent by another process."""
-        minimum = RULES["credential"]["minimumBytes"]
         self._know(
-            self._current, [*self._others, *(s for s in others if len(s.reveal()) >= minimum)]
+            self._current, [*self._others, *(s for s in others if is_long_enough(s.reveal()))]
         )
 
     def _know(self, current: list[Secret], others: list[Secret]) -> None:

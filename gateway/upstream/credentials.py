@@ -5,9 +5,8 @@ import time
 from collections.abc import Iterator
 from weakref import WeakKeyDictionary, WeakValueDictionary
 
-from contract.credentials import is_redacted
+from contract.credentials import is_long_enough, is_redacted
 from contract.records import Header
-from contract.rules import RULES
 from contract.secret import Secret
 from contract.settings import Settings
 from gateway.async_store import AsyncStore
@@ -40,7 +39,7 @@ def _without_prefixes(headers: Headers) -> Iterator[Secret]:
     for header in headers:
         if header.value and header.reference and is_redacted(header):
             bare = header.value.reveal().removeprefix(header.reference.prefix.lstrip())
-            if len(bare.encode()) >= RULES["credential"]["minimumBytes"]:
+            if is_long_enough(bare):
                 yield Secret(bare)
 
 

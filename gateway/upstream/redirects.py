@@ -2,20 +2,20 @@
 
 from urllib.parse import quote, urljoin, urlsplit
 
+from contract.rules import PRINTABLE_ASCII
 from contract.secret import Secret
 from gateway.failures import Failure
 from gateway.route import Route
 from gateway.upstream.wire import Reply
 
 MAX_REDIRECTS = 5
-_PRINTABLE_ASCII = "".join(map(chr, range(0x21, 0x7F)))
 
 
 def next_target(route: Route, target: Secret, reply: Reply) -> Secret:
     """The path and query to ask the same origin for. Raises for any other redirect."""
     stored = urlsplit(route.origin)
     try:
-        location = quote(reply.headers["Location"], _PRINTABLE_ASCII, errors="surrogateescape")
+        location = quote(reply.headers["Location"], PRINTABLE_ASCII, errors="surrogateescape")
         moved = urlsplit(urljoin(route.origin + target.reveal(), location))
         port = moved.port
     except (KeyError, ValueError):

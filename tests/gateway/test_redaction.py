@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 
 from contract.secret import Secret
 from gateway.redaction.redactor import RedactingStream, Redactor
+from gateway.route import Injection
 
 
 def as_json(text):
@@ -128,6 +129,11 @@ def test_what_is_held_stays_small():
 )
 def test_awkward_keys_leave_valid_json(key, body, expected):
     assert redact([key], [body]) == expected
+
+
+def test_the_least_length_of_a_token_is_in_bytes():
+    redactor = Injection(Secret("https://h.example/"), (), Secret("éééé")).redactor
+    assert redactor.text("is éééé") == ("is [redacted]", 1)
 
 
 def test_the_longer_of_two_keys_wins():
